@@ -1,0 +1,10 @@
+from .errors import InputError as InputError
+from .pair import DomainPair as DomainPair
+from .questions import QuestionDataModule as QuestionDataModule
+from .readers.dataset import Dataset as Dataset
+from .readers.folder import Folder as Folder
+from .readers.vizwiz import VizWiz as VizWiz
+from .readers.vqa import VQAv2 as VQAv2
+from .single import FolderDataModule as FolderDataModule
+from .single import VizWizDataModule as VizWizDataModule
+from .single import VQAv2DataModule as VQAv2DataModule

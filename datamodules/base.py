@@ -1,0 +1,185 @@
+"""What every DataModule shares: features, word vectors, the cache and the loaders."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from datamodules.cache import cache_folder, digest, model_identity
+from datamodules.description import describe, settings_of
+from datamodules.errors import InputError
+from datamodules.examples import Examples
+from datamodules.features.extraction import update_store
+from datamodules.features.spec import DEFAULT_BACKBONE, DEFAULT_WINDOWS, locate_model
+from datamodules.features.store import FeatureStore
+from datamodules.readers.dataset import ImageSource
+from datamodules.sampling import EvaluationBatches, Steps, TrainingBatches
+from datamodules.table import MAX_TOKENS
+from datamodules.vocabulary import Schema
+from datamodules.word_vectors import DEFAULT_WORD_VECTORS, load_word_vectors
+
+EVALUATION_BATCH = 256
+STATISTICS_IMAGES = 1024
+RANDOM_WORD_SIZE = 300
+
+
+class FeatureDataModule(LightningDataModule, ABC):
+    """Batches of stored features, in the ids of the schema that a model asks for.
+
+    Args:
+        backbone: The frozen Hugging Face vision model, by name or folder.
+        windows: The regions: for each n, n x n square windows that overlap by half.
+        word_vectors: A GloVe text file, or a hub model whose embedding table starts the word
+            vectors; null starts them at random.
+        question_tokens: Questions are cut after this many words.
+        max_answers: The most answers that a classifier gets; the commonest are kept.
+        batch_size: Examples a step, from each domain, over all devices together.
+        num_workers: Processes that gather batches; 0 gathers them in the training process.
+        cache_dir: Keeps features, tables and earlier stages' models. The default is
+            $VQA_TRANSFER_CACHE, or else vqa-transfer in the system's cache folder.
+    """
+
+    def __init__(
+        self,
+        backbone: str = DEFAULT_BACKBONE,
+        windows: Sequence[int] = DEFAULT_WINDOWS,
+        word_vectors: str | None = DEFAULT_WORD_VECTORS,
+        question_tokens: int = 24,
+        max_answers: int = 3000,
+        batch_size: int = 128,
+        num_workers: int = 0,
+        cache_dir: Path | None = None,
+    ) -> None:
+        super().__init__()
+        if min(batch_size, max_answers, question_tokens) < 1 or question_tokens > MAX_TOKENS:
+            raise InputError(
+                "data.batch_size and data.max_answers must be at least 1, and "
+                f"data.question_tokens from 1 to {MAX_TOKENS}."
+            )
+        self.backbone = locate_model(backbone)
+        self.windows = list(windows)
+        self.word_vectors = locate_model(word_vectors) if word_vectors else None
+        self.question_tokens = question_tokens
+        self.max_answers = max_answers
+        self.batch_size = batch_size
+        self.num_workers = num_workers
+        self.cache_dir = cache_folder(cache_dir) if cache_dir else None
+        self.cache = cache_folder(cache_dir)
+        self.schema: Schema
+
+    @abstractmethod
+    def check(self) -> None:
+        """Refuse missing or faulty files before any long work starts."""
+
+    @property
+    @abstractmethod
+    def training_store(self) -> FeatureStore:
+        """The features to train on, extracted if they are missing."""
+
+    @property
+    @abstractmethod
+    def training_size(self) -> int:
+        """The number of examples in an epoch."""
+
+    @abstractmethod
+    def training_images(self) -> list[str]:
+        """The images that training sees."""
+
+    @abstractmethod
+    def training_words(self, known_words: Sequence[str]) -> list[str]:
+        """An earlier stage's words, and then those that training adds."""
+
+    @abstractmethod
+    def make_schema(self, known_words: Sequence[str]) -> Schema:
+        """Vocabularies from the training data, extending an earlier stage's words."""
+
+    @abstractmethod
+    def content(self) -> object:
+        """Plain values that change when the files that training reads do."""
+
+    def prepare(self) -> None:
+        """Do the slow, cached work. Every rank may call this: one works and the others wait."""
+        _ = self.training_store
+
+    def fingerprint(self) -> str:
+        """Equal for two modules that give the same training run."""
+        settings = describe(settings_of(self) | {"cache_dir": None, "num_workers": 0})
+        vectors = model_identity(self.word_vectors or "")
+        return digest(settings, vectors, describe(self.training_store.spec), self.content())
+
+    def shared_settings(self) -> dict[str, Any]:
+        """The settings to pass on to a module for one part of this one's data."""
+        names = FeatureDataModule.__init__.__annotations__.keys() - {"return"}
+        return {name: getattr(self, name) for name in names}
+
+    def store_for(self, source: ImageSource, names: Sequence[str]) -> FeatureStore:
+        if source.features:
+            return FeatureStore(source.features)
+        key = digest(source.images or source.root, model_identity(self.backbone), self.windows)
+        path = self.cache / "features" / f"{key}.h5"
+        return update_store(path, source.image_files(names), self.backbone, self.windows)
+
+    def vectors_for(self, words: Sequence[str]) -> Tensor:
+        """Starting vectors, with zeros where there is none."""
+        if self.word_vectors is None:
+            return torch.zeros(len(words), RANDOM_WORD_SIZE)
+        return torch.from_numpy(load_word_vectors(self.word_vectors, words, self.cache))
+
+    def feature_sample(self) -> tuple[Tensor, Tensor]:
+        """Regions and grids of evenly spaced training images, to centre and scale features by."""
+        names = sorted(self.training_images())
+        rows = self.training_store.rows_of(names[:: math.ceil(len(names) / STATISTICS_IMAGES)])
+        images = self.training_store.gather(rows)
+        regions = images.regions[images.present]
+        return regions[:: 1 + len(regions) // 32768].float(), images.grid.float()
+
+    @property
+    def batches_per_epoch(self) -> int:
+        return math.ceil(self.training_size / self.batch_size)
+
+    def training_loader(self, *domains: Examples) -> DataLoader[object]:
+        rank, ranks = self._ranks()
+        if self.batch_size % ranks:
+            raise InputError(
+                f"data.batch_size is {self.batch_size}, which {ranks} devices cannot share "
+                f"equally. Choose a multiple of {ranks}."
+            )
+        batches = TrainingBatches(domains, self.batch_size, self.seed, rank, ranks)
+        return self._loader(batches, sampler=Steps(self.batches_per_epoch, self._batches_done))
+
+    def evaluation_loader(self, examples: Examples, images: np.ndarray) -> DataLoader[object]:
+        """Ordered by image, so that each one's regions are read and projected once."""
+        order = np.argsort(images, kind="stable")
+        return self._loader(EvaluationBatches(examples, order, EVALUATION_BATCH, *self._ranks()))
+
+    def setup(self, stage: str) -> None:
+        self.seed = torch.initial_seed()
+
+    def _ranks(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _batches_done(self) -> int:
+        trainer = self.trainer
+        return trainer.global_step * trainer.accumulate_grad_batches if trainer else 0
+
+    def _loader(self, batches: Dataset[object], sampler: Steps | None = None) -> DataLoader[object]:
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=sampler,
+            collate_fn=_unchanged,
+            num_workers=self.num_workers,
+            persistent_workers=self.num_workers > 0,
+            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+        )
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

@@ -1,0 +1,27 @@
+"""Loading a Hugging Face model's parts, by hub name or from a folder."""
+
+import os
+from typing import Any
+
+from datamodules.errors import InputError
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+# Otherwise transformers asks the hub to convert models that have no safetensors file.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+
+
+def pretrained(auto_class: str, name: str, **options: Any) -> Any:
+    """Call `transformers.<auto_class>.from_pretrained`. A model's own code is never run."""
+    import transformers  # Takes seconds, and runs from a warm cache never need it.
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        loader = getattr(transformers, auto_class)
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError, ImportError) as error:
+        raise InputError(
+            f"Cannot load the model '{name}': {str(error).strip().splitlines()[0]}\n"
+            "Give the name of a model on huggingface.co or, offline, a folder that holds it."
+        ) from error

@@ -1,0 +1,64 @@
+"""The DataModule that pairs any source with any target."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from datamodules.errors import InputError
+from datamodules.questions import QuestionDataModule
+from datamodules.readers.dataset import Dataset
+from datamodules.readers.detect import as_dataset
+from datamodules.vocabulary import SOURCE_HEAD, Schema
+
+
+class DomainPair(QuestionDataModule):
+    """A step is a source batch and a target batch. Epochs and scores are the target's.
+
+    Args:
+        source: The large dataset: a folder in any known layout, or a dataset with its settings.
+        target: The dataset to adapt to, given the same way.
+    """
+
+    supplied_arguments = ("dataset",)
+
+    def __init__(self, source: Path | Dataset, target: Path | Dataset, **settings: Any) -> None:
+        super().__init__(target, **settings)
+        self.source, self.target = as_dataset(source, self.cache), self.dataset
+        self.source_only = QuestionDataModule(self.source, **self.shared_settings())
+        self.target_only = QuestionDataModule(
+            self.target, self.fraction, self.fraction_seed, **self.shared_settings()
+        )
+
+    def check(self) -> None:
+        faults = []
+        for role, check in (("source", self.source_only.check), ("target", super().check)):
+            try:
+                check()
+            except InputError as error:
+                faults.append(f"[--data.{role}] {error}")
+        if faults:
+            raise InputError("\n".join(faults))
+
+    def prepare(self) -> None:
+        source, target = self.source_only.training_store, self.training_store
+        source.spec.require(target.spec, target.path, f"the source's store {source.path}")
+
+    def content(self) -> object:
+        return self.source_only.content(), super().content()
+
+    def training_words(self, known_words: Sequence[str]) -> list[str]:
+        return super().training_words(self.source_only.training_words(known_words))
+
+    def make_schema(self, known_words: Sequence[str]) -> Schema:
+        schema, source_answers = super().make_schema(known_words), self.source_only.training_answers()
+        return replace(schema, answers=schema.answers | {SOURCE_HEAD: source_answers})
+
+    def train_dataloader(self) -> DataLoader[object]:
+        source = self.source_only
+        return self.training_loader(
+            source.examples(source.tables.train, self.schema, SOURCE_HEAD),
+            self.examples(self.tables.train, self.schema),
+        )

@@ -1,0 +1,165 @@
+"""The DataModule for one dataset of questions."""
+
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch.utils.data import DataLoader
+
+from datamodules.base import FeatureDataModule
+from datamodules.errors import InputError
+from datamodules.examples import QuestionExamples
+from datamodules.features.store import FeatureStore
+from datamodules.readers.dataset import SPLITS, Dataset, Split
+from datamodules.readers.detect import as_dataset
+from datamodules.splits import also_in, on_some_images, question_digests
+from datamodules.table import Table, annotations_key, load_table
+from datamodules.vocabulary import ANSWER_HEAD, Schema, commonest_answers, word_list
+
+log = logging.getLogger(__name__)
+
+SELECTION_SHARE, SELECTION_IMAGES = 0.1, 2000
+
+
+class FitTables(NamedTuple):
+    train: Table
+    selection: Table
+
+
+class QuestionDataModule(FeatureDataModule):
+    """Trains on train, chooses the checkpoint on val and reports test.
+
+    Where test has no answers, val is reported and a slice of train's images chooses instead.
+
+    Args:
+        dataset: A folder in any known layout, or a dataset with its settings.
+        fraction: The share of the training images to use. Smaller shares are nested in larger.
+        fraction_seed: Draws those images.
+    """
+
+    def __init__(
+        self,
+        dataset: Path | Dataset,
+        fraction: float = 1.0,
+        fraction_seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        if not 0 < fraction <= 1:
+            raise InputError(f"data.fraction is {fraction}; it must be above 0 and at most 1.")
+        self.dataset = as_dataset(dataset, self.cache)
+        self.fraction, self.fraction_seed = fraction, fraction_seed
+
+    def table(self, *splits: Split) -> Table:
+        return load_table(self.dataset, self.cache, *splits)
+
+    @cached_property
+    def reported_split(self) -> Split:
+        return "test" if self.dataset.has_answers("test") else "val"
+
+    @cached_property
+    def reported(self) -> Table:
+        """The questions that `test` scores."""
+        return self.table(self.reported_split)
+
+    @cached_property
+    def submitted(self) -> Table:
+        """The questions that `predict` answers."""
+        return self.table("test" if self.dataset.annotations("test") else "val")
+
+    @cached_property
+    def tables(self) -> FitTables:
+        train, selection = self.split_for_fit()
+        if not len(train) or not len(selection):
+            raise InputError(
+                f"{self.dataset.root} has too few questions to train on some images and choose a "
+                "checkpoint on others. Give train, val and test questions about different images."
+            )
+        if self.fraction < 1:
+            train = train[on_some_images(train, self.fraction, self.fraction_seed)]
+        return FitTables(train, selection)
+
+    def split_for_fit(self) -> FitTables:
+        self.dataset.require("train", "val")
+        train = self._apart_from(self.table("train"), "train", self.table("val"), "val")
+        if self.reported_split == "val":
+            aside = on_some_images(train, SELECTION_SHARE, "selection", SELECTION_IMAGES)
+            return FitTables(train[~aside], train[aside])
+        train = self._apart_from(train, "train", self.reported, "test")
+        return FitTables(train, self._apart_from(self.table("val"), "val", self.reported, "test"))
+
+    def _apart_from(self, table: Table, name: Split, other: Table, other_name: Split) -> Table:
+        repeated = also_in(table, other)
+        if repeated.any():
+            message = "%s: leaving out %d %s questions that are also in %s"
+            log.warning(message, self.dataset.root, repeated.sum(), name, other_name)
+        return table[~repeated]
+
+    def check(self) -> None:
+        images = self._fit_images()
+        if self.dataset.features:
+            self.training_store.rows_of(images)
+        else:
+            self.dataset.image_files(images)
+
+    def _fit_images(self) -> list[str]:
+        return list(dict.fromkeys(name for table in self.tables for name in table.image.used()))
+
+    @cached_property
+    def training_store(self) -> FeatureStore:
+        return self.store_for(self.dataset, self._fit_images())
+
+    @property
+    def training_size(self) -> int:
+        return len(self.tables.train)
+
+    def training_images(self) -> list[str]:
+        return self.tables.train.image.used()
+
+    def content(self) -> object:
+        store = self.training_store
+        stamps = [store.stamps[row] for row in store.rows_of(self._fit_images())]
+        return annotations_key(self.dataset, *SPLITS), stamps
+
+    def training_answers(self) -> list[str]:
+        return commonest_answers(self.tables.train.answers, self.dataset.rule, self.max_answers)
+
+    def training_words(self, known_words: Sequence[str]) -> list[str]:
+        return word_list(known_words, self.tables.train.tokens.used())
+
+    @cached_property
+    def selection_digests(self) -> list[str]:
+        return question_digests(self.tables.selection)
+
+    def make_schema(self, known_words: Sequence[str]) -> Schema:
+        words = self.training_words(known_words)
+        answers = {ANSWER_HEAD: self.training_answers()}
+        return Schema(words, answers, self.training_store.spec, self.question_tokens)
+
+    def examples(self, table: Table, schema: Schema, head: str = ANSWER_HEAD) -> QuestionExamples:
+        """Extracts the images' features if they are missing."""
+        fitting = "tables" in vars(self) and any(table is own for own in self.tables)
+        store = self.training_store if fitting else self.store_for(self.dataset, table.image.used())
+        return QuestionExamples(table, store, schema, head, self.dataset.rule)
+
+    def loader_for(self, table: Table) -> DataLoader[object]:
+        examples = self.examples(table, self.schema)
+        return self.evaluation_loader(examples, examples.store_rows)
+
+    def train_dataloader(self) -> DataLoader[object]:
+        return self.training_loader(self.examples(self.tables.train, self.schema))
+
+    def val_dataloader(self) -> DataLoader[object]:
+        return self.loader_for(self.tables.selection)
+
+    def test_dataloader(self) -> DataLoader[object]:
+        return self.loader_for(self.reported)
+
+    def predict_dataloader(self) -> DataLoader[object]:
+        return self.loader_for(self.submitted)
+
+    def breakdown(self, table: Table, scores: Sequence[float]) -> dict[str, Any]:
+        """Further figures for the report, from each question's score."""
+        return {}

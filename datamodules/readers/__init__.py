@@ -1,0 +1,1 @@
+"""One file per format, each giving the same records."""

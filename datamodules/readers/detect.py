@@ -1,0 +1,24 @@
+"""Telling a folder's layout from its files, so that a bare path can name any dataset."""
+
+from pathlib import Path
+
+from datamodules.readers import vizwiz
+from datamodules.readers.dataset import SPLITS, Dataset
+from datamodules.readers.folder import Folder
+from datamodules.readers.vqa import VQAv2
+
+
+def as_dataset(given: Path | Dataset, cache: Path) -> Dataset:
+    if isinstance(given, Dataset):
+        given.cache = cache
+        return given
+    folder = Folder(given)
+    own = [file for split in SPLITS for file in folder.annotations(split)]
+    if any(file.path.suffix.lower() != ".json" for file in own):
+        return folder
+    vqa = VQAv2(given)
+    if not own and any(name.startswith("v2_") for name in vqa.files):
+        return vqa
+    candidate = as_dataset(vizwiz.VizWiz(given), cache)
+    found = candidate.annotations("val") or candidate.annotations("train")
+    return candidate if found and vizwiz.is_official(found[0].json()) else folder

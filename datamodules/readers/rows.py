@@ -1,0 +1,108 @@
+"""The rows of a table that a person saved as CSV, TSV, JSON Lines or JSON."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from datamodules.errors import InputError
+from datamodules.files import File, parse_json
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN_LINES = 20
+
+Row = tuple[int, dict[str, Any]]
+
+
+def place(path: Path, number: int) -> str:
+    return f"{path}, {'entry' if path.suffix.lower() == '.json' else 'line'} {number}"
+
+
+def read_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
+    """Each row with its line or entry number. Column names are trimmed and in lower case.
+
+    Args:
+        path: The table.
+        required: The columns by which a spreadsheet's header and delimiter are recognised.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(f"{path} cannot be read as a table. Save it as {', '.join(SUFFIXES)}.")
+    if suffix in (".csv", ".tsv"):
+        yield from _delimited_rows(path, required)
+        return
+    for number, entry in _json_entries(path):
+        if not isinstance(entry, dict):
+            raise InputError(f"{place(path, number)}: write each row as a JSON object.")
+        yield number, {_column(key): value for key, value in entry.items()}
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(
+            f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8 "
+            "(in Excel, as 'CSV UTF-8')."
+        ) from error
+
+
+@lru_cache(maxsize=256)
+def _column(name: str) -> str:
+    return name.strip().lower()
+
+
+def _json_entries(path: Path) -> Iterator[tuple[int, Any]]:
+    if path.suffix.lower() == ".jsonl":
+        for number, line in enumerate(read_text(path).split("\n"), 1):
+            if line.strip():
+                yield number, parse_json(line.encode(), place(path, number))
+        return
+    content = File(path).json()
+    if not isinstance(content, list):
+        raise InputError(f"{path} must hold one JSON list, with an object for each question.")
+    yield from enumerate(content, 1)
+
+
+def _delimited_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
+    lines = io.StringIO(read_text(path)).readlines()
+    number = 1
+    try:
+        start, delimiter, header = _find_header(lines, required, path)
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        number = start + 1
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise InputError(
+                    f"{place(path, number)} has {len(cells)} cells under {len(header)} columns. "
+                    f"Put double quotes around text that contains {delimiter!r}."
+                )
+            if any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
+                yield number, dict(zip(header, cells, strict=False))
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{place(path, number)}: {error}. Check its double quotes.") from error
+
+
+def _find_header(
+    lines: Sequence[str], required: Sequence[str], path: Path
+) -> tuple[int, str, list[str]]:
+    """The header's line number, its delimiter and its columns. A title may stand above it."""
+    for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            header = list(map(_column, cells))
+            if len(header) > 1 and set(required) <= set(header):
+                for name in (*required, "answer", "answers"):
+                    if header.count(name) > 1:
+                        raise InputError(f"{place(path, number)}: keep one `{name}` column only.")
+                return number, delimiter, header
+    found = lines[0].strip()[:80] if lines else ""
+    raise InputError(
+        f"{path} has no header with the columns {' and '.join(required)}; its first line is "
+        f"{found!r}. Add or rename those columns."
+    )

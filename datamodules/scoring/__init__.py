@@ -1,0 +1,1 @@
+"""The VQA score on plain strings."""

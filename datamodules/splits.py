@@ -1,0 +1,35 @@
+"""Seeded subsets by image, and keeping evaluated questions out of training."""
+
+import hashlib
+import math
+
+import numpy as np
+
+from datamodules.cache import digest
+from datamodules.table import Table
+
+
+def on_some_images(table: Table, share: float, seed: object, at_most: int | None = None) -> np.ndarray:
+    """Which rows belong to a random share of the images. For one seed, shares are nested."""
+    names = table.image.used()
+    names.sort(key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
+    return on_images(table, set(names[: math.ceil(share * len(names))][:at_most]))
+
+
+def on_images(table: Table, names: set[str]) -> np.ndarray:
+    chosen = table.image.lookup((name in names for name in table.image.pool), False)
+    return chosen[table.image.ids[:, 0]]
+
+
+def also_in(table: Table, other: Table) -> np.ndarray:
+    """Which rows ask the same words about the same image as a row of `other`."""
+    repeated = on_images(table, set(other.image.used()))
+    if repeated.any():
+        asked = set(other.pairs())
+        repeated[repeated.copy()] = [pair in asked for pair in table[repeated].pairs()]
+    return repeated
+
+
+def question_digests(table: Table) -> list[str]:
+    """One short value a question, by which a checkpoint remembers what it was chosen on."""
+    return [digest(pair) for pair in table.pairs()]

@@ -1,0 +1,5 @@
+"""Batches to losses and answers. Names load on first use, so `ask` never waits for Lightning."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

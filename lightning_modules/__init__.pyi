@@ -1,0 +1,9 @@
+from .adaptation import MultiModalAdaptation as MultiModalAdaptation
+from .answering import Answer as Answer
+from .answering import Answerer as Answerer
+from .losses.adversaries import ReversedDiscriminator as ReversedDiscriminator
+from .losses.mmd import MMD as MMD
+from .metrics import VQAScore as VQAScore
+from .networks.architecture import Architecture as Architecture
+from .schedule import Schedule as Schedule
+from .supervised import Supervised as Supervised

@@ -1,0 +1,76 @@
+"""A checkpoint is the whole model, in tensors and plain values. docs/formats.md has the layout."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from datamodules.errors import InputError
+from datamodules.scoring.rules import RULES
+from datamodules.vocabulary import Schema
+from lightning_modules.networks.architecture import Architecture
+from lightning_modules.networks.ensemble import Ensemble
+from lightning_modules.networks.network import Network
+
+SECTION = "vqa_transfer"
+FORMAT_VERSION = 1
+_PREFIX = "network."
+
+
+def section_for(network: Network, **facts: Any) -> dict[str, Any]:
+    """What a checkpoint holds beside Lightning's own entries."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "architecture": asdict(network.architecture),
+        "schema": {**vars(network.schema), "features": asdict(network.schema.features)},
+        "word_size": network.word_size,
+        **facts,
+    }
+
+
+class Checkpoint:
+    """An opened checkpoint file. Nothing in it can run code."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        if not self.path.is_file():
+            raise InputError(f"There is no checkpoint {path}. Name a run folder's best.ckpt.")
+        try:
+            self.content = torch.load(self.path, "cpu", weights_only=True, mmap=True)
+        except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError) as error:
+            raise InputError(
+                f"{path} is damaged, or is not a checkpoint of tensors and plain values. "
+                "Name a run folder's best.ckpt."
+            ) from error
+        if not isinstance(self.content, dict) or SECTION not in self.content:
+            raise InputError(f"{path} was not made by vqa-transfer. Name a run's best.ckpt.")
+        self.facts: dict[str, Any] = self.content[SECTION]
+        if self.facts["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a later release. Upgrade vqa-transfer.")
+        self.schema = Schema.from_dict(self.facts["schema"])
+        self.architecture = Architecture(**self.facts["architecture"])
+
+    @cached_property
+    def network(self) -> Network:
+        """In evaluation mode. Loading it draws no random numbers."""
+        with torch.device("meta"):
+            network = Network(self.architecture, self.schema, self.facts["word_size"])
+        weights = {
+            name.removeprefix(_PREFIX): value.clone()
+            for name, value in self.content["state_dict"].items()
+            if name.startswith(_PREFIX)
+        }
+        network.load_state_dict(weights, assign=True)
+        return network.eval()
+
+
+def ensemble_of(checkpoints: Sequence[Checkpoint]) -> Ensemble:
+    first = checkpoints[0]
+    for checkpoint in checkpoints:
+        first.schema.features.require(checkpoint.schema.features, checkpoint.path, first.path)
+    networks = [checkpoint.network for checkpoint in checkpoints]
+    return Ensemble(networks, RULES[first.facts["rule"]]).eval()

@@ -1,0 +1,1 @@
+"""Plain nn.Modules, without Lightning."""

@@ -1,0 +1,41 @@
+"""Starting one stage's network from the last one's, whose words and answers may differ."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from datamodules.vocabulary import ANSWER_HEAD
+from lightning_modules.networks.network import Network
+
+
+@torch.no_grad()
+def copy_rows(new: Tensor, new_keys: Sequence[str], old: Tensor, old_keys: Sequence[str]) -> None:
+    """Copy the rows whose keys both sides have."""
+    position = {key: row for row, key in enumerate(old_keys)}
+    shared = [row for row, key in enumerate(new_keys) if key in position]
+    new[shared] = old[[position[new_keys[row]] for row in shared]]
+
+
+def take_classifier(new: Network, old: Network, head: str) -> None:
+    """Start a classifier from its namesake, or else from the one that gave the answers."""
+    old_head = head if head in old.classifiers else ANSWER_HEAD
+    earlier = old.classifiers[old_head].state_dict()
+    for name, value in new.classifiers[head].state_dict().items():
+        if name.startswith("output."):
+            copy_rows(value, new.schema.answers[head], earlier[name], old.schema.answers[old_head])
+        else:
+            value.copy_(earlier[name])
+
+
+def take_all(new: Network, old: Network) -> None:
+    """Copy every weight; word and answer rows go by their strings."""
+    embedding = "text.embedding.weight"
+    earlier = old.state_dict()
+    for name, value in new.state_dict().items():
+        if name == embedding:
+            copy_rows(value, new.schema.words, earlier[name], old.schema.words)
+        elif not name.startswith("classifiers."):
+            value.copy_(earlier[name])
+    for head in new.classifiers:
+        take_classifier(new, old, head)

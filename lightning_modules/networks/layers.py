@@ -1,0 +1,39 @@
+"""Small layers that several parts of the network use."""
+
+import torch
+from torch import Tensor, nn
+
+
+def block(in_features: int, out_features: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(in_features, out_features), nn.LayerNorm(out_features), nn.ReLU(inplace=True)
+    )
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    """The number format that matrix products now run in."""
+    if torch.is_autocast_enabled(device.type):
+        return torch.get_autocast_dtype(device.type)
+    return torch.float32
+
+
+class Standardiser(nn.Module):
+    """Centres stored features and gives them unit variance overall, whichever backbone made them."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.ones(()))
+        self.register_buffer("shift", torch.zeros(size))
+
+    def fit(self, sample: Tensor) -> None:
+        mean = sample.mean(0)
+        spread = (sample - mean).square().mean().sqrt()
+        self.scale = 1 / spread if spread > 1e-6 else torch.ones(())
+        self.shift = -mean * self.scale
+
+    def forward(self, features: Tensor) -> Tensor:
+        dtype = compute_dtype(features.device)
+        return features.to(dtype, copy=True).mul_(self.scale).add_(self.shift.to(dtype))

@@ -1,0 +1,69 @@
+"""The one network of both papers: `encode` gives q, v and e, and `classify` the answers."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.batches import Batch
+from datamodules.vocabulary import ANSWER_HEAD, Schema
+from lightning_modules.networks.architecture import Architecture
+from lightning_modules.networks.attention import Attention
+from lightning_modules.networks.classifiers import Classifier, Encoding, HadamardFusion
+from lightning_modules.networks.layers import Standardiser, block
+from lightning_modules.networks.text_encoder import TextEncoder, join_texts
+
+
+class GridBranch(nn.Module):
+    """The mean of the image's grid, concatenated with the question and projected."""
+
+    def __init__(self, feature_size: int, sizes: Architecture) -> None:
+        super().__init__()
+        self.standardiser = Standardiser(feature_size)
+        self.dropout = nn.Dropout(sizes.input_dropout)
+        self.fuse = block(feature_size + sizes.question_size, sizes.grid_size)
+
+    def forward(self, batches: Sequence[Batch], question: Tensor) -> Tensor:
+        grids = [self.standardiser(b.images.grid)[b.placement.image] for b in batches]
+        return self.fuse(self.dropout(torch.cat([torch.cat(grids), question], dim=1)))
+
+
+class Network(nn.Module):
+    """A shared encoder, and a classifier for each list of answers in the schema."""
+
+    def __init__(self, architecture: Architecture, schema: Schema, word_size: int) -> None:
+        super().__init__()
+        self.architecture, self.schema, self.word_size = architecture, schema, word_size
+        sizes, features = architecture, schema.features
+        self.standardiser = Standardiser(features.region_size)
+        self.text = TextEncoder(
+            len(schema.words), word_size, sizes.question_size, sizes.input_dropout
+        )
+        self.attention = Attention(
+            features.region_size, sizes.question_size, sizes.attention_size, sizes.input_dropout
+        )
+        self.grid = GridBranch(features.grid_size, sizes) if sizes.grid_size else None
+        self.fusion = HadamardFusion(features.region_size + sizes.grid_size, sizes)
+        self.classifiers = nn.ModuleDict(
+            {head: Classifier(sizes, len(answers)) for head, answers in schema.answers.items()}
+        )
+
+    def encode(self, *batches: Batch) -> list[Encoding]:
+        """An encoding for each batch. Several go through the dense layers as one."""
+        counts = [len(batch.rows) for batch in batches]
+        question = self.text(join_texts(*(batch.text for batch in batches)))
+        attended = torch.cat(list(map(self._attend, batches, question.split(counts))))
+        if self.grid is not None:
+            attended = torch.cat([attended, self.grid(batches, question)], dim=1)
+        return self.fusion(attended, question).split(counts)
+
+    def _attend(self, batch: Batch, question: Tensor) -> Tensor:
+        regions = self.standardiser(batch.images.regions)
+        return self.attention(regions, regions, batch.images.present, question, batch.placement)
+
+    def classify(self, encoding: Encoding, head: str = ANSWER_HEAD) -> Tensor:
+        return self.classifiers[head](encoding)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Logits over `schema.answers[ANSWER_HEAD]`."""
+        return self.classify(*self.encode(batch))

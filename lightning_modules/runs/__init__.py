@@ -1,0 +1,1 @@
+"""The commands that train and evaluate, and the folders that they leave."""

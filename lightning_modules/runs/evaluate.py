@@ -1,0 +1,162 @@
+"""`cli.py test`, `validate` and `predict`: a checkpoint's answers to a dataset's questions."""
+
+import json
+import logging
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pytorch_lightning.cli import LightningArgumentParser
+
+from datamodules.cache import replacing
+from datamodules.description import describe
+from datamodules.errors import InputError
+from datamodules.questions import QuestionDataModule
+from datamodules.readers.vizwiz import VizWiz
+from datamodules.scoring.summary import answerability, percent, percent_by
+from datamodules.splits import question_digests
+from datamodules.table import Table
+from lightning_modules.checkpoint import Checkpoint, ensemble_of
+from lightning_modules.evaluation import Evaluation, Prediction
+from lightning_modules.runs.command import Command
+from lightning_modules.runs.folders import PREDICTIONS, SCORES, new_folder
+from lightning_modules.runs.progress import StepBar
+from lightning_modules.runs.ranks import Ranks
+
+log = logging.getLogger(__name__)
+
+
+class _Evaluate(Command):
+    saved_sections = ("data",)
+    checkpoint_help = "The trained model. It also says which data to use, unless you do."
+    usage = "Give a trained model as --ckpt_path, such as a run folder's best.ckpt."
+    datamodule: QuestionDataModule
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--ensemble",
+            type=Path,
+            nargs="+",
+            help="Further checkpoints, whose probabilities are averaged with the first's.",
+        )
+        parser.add_argument(
+            "--output",
+            type=Path | None,
+            help="Where to write. The default is a new folder beside the checkpoint.",
+        )
+
+    @abstractmethod
+    def questions(self) -> Table:
+        """The questions to answer."""
+
+    @abstractmethod
+    def conclude(self, table: Table, predictions: list[Prediction]) -> object:
+        """Write the results, and return what is to be printed."""
+
+    def run(self) -> object:
+        if not self.config.ckpt_path:
+            raise InputError(self.usage)
+        if not isinstance(self.datamodule, QuestionDataModule):
+            raise InputError(f"`{self.name}` needs questions. Give their dataset as --data.")
+        paths = [self.config.ckpt_path, *(self.config.ensemble or ())]
+        self.checkpoints = [Checkpoint(path) for path in paths]
+        self.network = ensemble_of(self.checkpoints)
+        table, data = self.questions(), self.datamodule
+        examples = data.examples(table, self.network.schema)
+
+        bar = [] if self.config.trainer.enable_progress_bar is False else [StepBar("Answering")]
+        ranks, data.trainer = Ranks(self.bare_trainer()), self.bare_trainer(callbacks=bar)
+        loader = data.evaluation_loader(examples, examples.store_rows)
+        batches: Any = data.trainer.predict(Evaluation(self.network), loader)
+        predictions = sorted(ranks.gather([one for batch in batches for one in batch]))
+        if not ranks.is_first:
+            return None
+        return self.conclude(table[np.array([one.row for one in predictions])], predictions)
+
+    def new_output_folder(self) -> Path:
+        parent = self.config.trainer.default_root_dir or self.checkpoints[0].path.parent
+        return new_folder(Path(parent), self.name)
+
+
+class Validate(_Evaluate):
+    """Score a checkpoint on the questions that chose it, for tuning."""
+
+    def questions(self) -> Table:
+        self.split = "selection"
+        return self.datamodule.tables.selection
+
+    def conclude(self, table: Table, predictions: list[Prediction]) -> dict[str, Any]:
+        records, rule = table.records(), self.datamodule.dataset.rule
+        expected = [record.answers for record in records]
+        scores = list(map(rule.score, (one.answer for one in predictions), expected))
+        constant, constant_score = rule.best_constant(expected)
+        result = {
+            "overall": percent(scores),
+            "by_answer_type": percent_by(table.answer_type.first(), scores),
+            "ceiling": percent(rule.ceiling(self.network.answers, expected)),
+            "best_constant": {"answer": constant, "score": percent([constant_score])},
+        }
+        if (table.answerable >= 0).all():
+            confidence = [one.answerable for one in predictions]
+            result["answerability"] = answerability(table.answerable.tolist(), confidence)
+        result |= self.datamodule.breakdown(table, scores)
+        result |= {"questions": len(table), "split": self.split, "rule": rule.name}
+
+        lines = (
+            {"image": r.image, "question": r.question, "answers": r.answers}
+            | {"answer": one.answer, "probability": round(one.probability, 4), "score": score}
+            for r, one, score in zip(records, predictions, scores, strict=True)
+        )
+        inputs = {
+            "checkpoints": [str(checkpoint.path.resolve()) for checkpoint in self.checkpoints],
+            "data": describe(self.datamodule),
+        }
+        try:
+            folder = self.config.output or self.new_output_folder()
+            _write(folder / PREDICTIONS, "".join(f"{json.dumps(line)}\n" for line in lines))
+            _write(folder / SCORES, json.dumps(result | inputs, indent=2))
+            log.info("The scores and every answer are in %s", folder)
+        except OSError as error:  # A read-only checkpoint folder must not cost the score.
+            log.warning("The answers were not saved (%s). Choose a folder with --output.", error)
+        return result
+
+
+class Test(Validate):
+    """Score a checkpoint on test or, where test has no answers, on val."""
+
+    def questions(self) -> Table:
+        table, self.split = self.datamodule.reported, self.datamodule.reported_split
+        reported = set(question_digests(table))
+        for checkpoint in self.checkpoints:
+            if shared := reported.intersection(checkpoint.facts.get("chosen_on", ())):
+                raise InputError(
+                    f"{checkpoint.path} was chosen on {len(shared):,} of the {self.split} questions "
+                    f"in {self.datamodule.dataset.root}, so their score would flatter it. Give "
+                    "test questions that it has not met, or use `validate`."
+                )
+        return table
+
+
+class Predict(_Evaluate):
+    """Write the submission file for test or, where there is no test, for val."""
+
+    def questions(self) -> Table:
+        return self.datamodule.submitted
+
+    def conclude(self, table: Table, predictions: list[Prediction]) -> Path:
+        dataset = self.datamodule.dataset
+        path = self.config.output or self.new_output_folder()
+        path = path / "submission.json" if path.is_dir() else path
+        named = list(zip(map(dataset.entry, table.records()), predictions, strict=True))
+        _write(path, json.dumps([entry | {"answer": one.answer} for entry, one in named]))
+        if isinstance(dataset, VizWiz):
+            confidences = [entry | {"answerable": one.answerable} for entry, one in named]
+            _write(second := path.with_stem(f"{path.stem}_answerability"), json.dumps(confidences))
+            log.info("The answerability task's submission is %s", second)
+        return path
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, "utf-8")

@@ -1,0 +1,30 @@
+"""Run folders and the files in them. No run overwrites another."""
+
+from pathlib import Path
+
+BEST, LAST, CONFIG = "best.ckpt", "last.ckpt", "config.yaml"
+SCORES, PREDICTIONS = "scores.json", "predictions.jsonl"
+
+
+def numbered(parent: Path, name: str) -> list[Path]:
+    """The folders that `new_folder` made under this name, oldest first."""
+    found = {
+        int(number): path
+        for path in parent.iterdir()
+        if (number := path.name.removeprefix(f"{name}_")).isdecimal() and number != path.name
+    }
+    return [found[number] for number in sorted(found)]
+
+
+def new_folder(parent: Path, name: str) -> Path:
+    """Make parent/name_N with a number that no process has taken."""
+    parent.mkdir(parents=True, exist_ok=True)
+    taken = numbered(parent, name)
+    number = int(taken[-1].name.rpartition("_")[2]) + 1 if taken else 0
+    while True:
+        try:
+            (folder := parent / f"{name}_{number}").mkdir()
+        except FileExistsError:
+            number += 1
+        else:
+            return folder

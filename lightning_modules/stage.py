@@ -1,0 +1,220 @@
+"""What every training method shares: its network, optimiser, logging and checkpoint."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from datamodules.base import FeatureDataModule
+from datamodules.description import describe
+from datamodules.errors import InputError
+from datamodules.vocabulary import UNKNOWN, Schema
+from datamodules.word_vectors import GLOVE_SPREAD
+from lightning_modules.checkpoint import SECTION, Checkpoint, section_for
+from lightning_modules.networks.architecture import Architecture
+from lightning_modules.networks.handover import take_all
+from lightning_modules.networks.network import Network
+from lightning_modules.schedule import Schedule
+
+Terms = dict[str, tuple[float, Tensor]]
+"""Each logged quantity's weight in the objective, and its unweighted value."""
+
+SCORE = "val/score"
+
+
+class Stage(LightningModule, ABC):
+    """One stage of training. A method gives its loss terms; its settings give the schedule.
+
+    Args:
+        network: The network's sizes. The default is those of `start_from`, if that is given.
+        schedule: The optimiser, learning rate and length.
+        start_from: A checkpoint whose weights start this stage, in place of the earlier stages.
+    """
+
+    keeps_best: ClassVar[bool] = True
+    """Whether the stage's result is its best validated checkpoint, or else its last."""
+
+    supplied_arguments = ("network",)
+
+    def __init__(
+        self,
+        network: Architecture | None = None,
+        schedule: Schedule = Schedule(),
+        start_from: Path | None = None,
+    ) -> None:
+        super().__init__()
+        self.architecture, self.schedule = network, schedule
+        self.start_from = Path(start_from).expanduser().resolve() if start_from else None
+        self.config: dict[str, Any] = {}
+        self._sums: dict[str, Tensor] = {}
+        self._summed_steps = 0
+        self.best_score = -math.inf
+
+    @abstractmethod
+    def data_from(self, data: FeatureDataModule) -> FeatureDataModule:
+        """The part of the configured data that this method trains on."""
+
+    @abstractmethod
+    def terms(self, batch: Any) -> Terms:
+        """The loss terms of one step."""
+
+    @abstractmethod
+    def facts(self) -> dict[str, Any]:
+        """What the checkpoint must record beside the network."""
+
+    @property
+    def data(self) -> Any:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    @property
+    def progress(self) -> float:
+        return self.global_step / self.steps
+
+    def setup(self, stage: str) -> None:
+        if self.data_from(self.data) is not self.data:
+            raise InputError(f"Give the Trainer `model.data_from(data)` for {type(self).__name__}.")
+        if not hasattr(self, "network"):
+            start = Checkpoint(self.start_from) if self.start_from else None
+            self.build(self.data, start)
+        self.data.schema = self.network.schema
+        self.seed = torch.initial_seed()
+        self.steps = self.planned_steps(self.data, self.trainer)
+
+    def planned_steps(self, data: FeatureDataModule, limits: Any) -> int:
+        """The schedule's length, unless the trainer's `max_steps` or `max_epochs` gives one."""
+        batches, limit = data.batches_per_epoch, limits.limit_train_batches
+        if limit is not None:
+            batches = min(batches, limit if isinstance(limit, int) else int(batches * limit))
+        per_epoch = math.ceil(batches / limits.accumulate_grad_batches)
+        given = [n for n in (limits.max_steps, (limits.max_epochs or 0) * per_epoch) if n > 0]
+        return min(given, default=self.schedule.steps(per_epoch))
+
+    def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
+        """Make the network for this data, from an earlier stage's where there is one."""
+        schema = self.schema_for(data, start)
+        if start:
+            start.schema.features.require(schema.features, data.training_store.path, start.path)
+        architecture = self.architecture or (start.architecture if start else Architecture())
+        vectors = data.vectors_for(schema.words)
+        self.network = self.new_network(architecture, schema, vectors.shape[1])
+        self._start_afresh(data, vectors)
+        if start:
+            _require_same_sizes(self.network, start)
+            self.take_over(start)
+
+    def schema_for(self, data: FeatureDataModule, start: Checkpoint | None) -> Schema:
+        return data.make_schema(start.schema.words if start else [UNKNOWN])
+
+    def new_network(self, architecture: Architecture, schema: Schema, word_size: int) -> Network:
+        return Network(architecture, schema, word_size)
+
+    def take_over(self, start: Checkpoint) -> None:
+        take_all(self.network, start.network)
+
+    @torch.no_grad()
+    def _start_afresh(self, data: FeatureDataModule, vectors: Tensor) -> None:
+        embedding = self.network.text.embedding.weight.mul_(GLOVE_SPREAD)
+        embedding[1:] = vectors.where(vectors.any(1, keepdim=True), embedding)[1:]
+        regions, grid = data.feature_sample()
+        self.network.standardiser.fit(regions)
+        if self.network.grid is not None:
+            self.network.grid.standardiser.fit(grid)
+
+    def configure_optimizers(self) -> Any:
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        # A fused optimiser unscales float16 gradients itself, too late to clip them.
+        optimiser = self.schedule.build(trainable, fused=self.trainer.precision != "16-mixed")
+        rates = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: self.schedule.factor(step, self.steps)
+        )
+        return [optimiser], [{"scheduler": rates, "interval": "step"}]
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.schedule.clip:
+            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], self.schedule.clip)
+
+    def training_step(self, batch: Any, index: int) -> Tensor:
+        # Dropout then depends on the step alone, so a resumed run repeats it.
+        position = [self.global_step, index % self.trainer.accumulate_grad_batches]
+        entropy = np.random.SeedSequence([self.seed, self.global_rank, *position])
+        _seed_device(self.device, int(entropy.generate_state(1)[0]))
+
+        terms = self.terms(batch)
+        loss = torch.stack([weight * value for weight, value in terms.values() if weight]).sum()
+        for name, value in ({n: v for n, (_, v) in terms.items()} | {"total": loss}).items():
+            self._sums[name] = self._sums.get(name, 0) + value.detach()
+        self._summed_steps += 1
+        return loss
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.global_step % (self.trainer.log_every_n_steps or 50) == 0:
+            self._log_terms()
+        if self.global_step >= self.steps:
+            self.trainer.should_stop = True  # Also makes Lightning validate the last weights.
+
+    def on_validation_start(self) -> None:
+        self._log_terms()
+
+    def _log_terms(self) -> None:
+        """Log means since the last call: reading values back only here spares a GPU the wait."""
+        if not self._sums:
+            return
+        sums = self.trainer.strategy.reduce(torch.stack(list(self._sums.values())))
+        means = dict(zip(self._sums, (sums / self._summed_steps).tolist(), strict=True))
+        self._sums, self._summed_steps = {}, 0
+        if broken := [name for name, mean in means.items() if not math.isfinite(mean)]:
+            raise InputError(
+                f"The term `{broken[0]}` stopped being finite by step {self.global_step}. The "
+                "saved checkpoints are from before that. Lower the learning rate or its weight."
+            )
+        self.trainer.progress_bar_metrics["loss"] = means["total"]
+        rate = {"learning_rate": self.trainer.optimizers[0].param_groups[0]["lr"]}
+        for logger in self.loggers:
+            logged = {f"train/{name}": value for name, value in (means | rate).items()}
+            logger.log_metrics(logged, max(self.global_step - 1, 0))
+
+    def log_score(self, score: Tensor) -> None:
+        if not self.trainer.sanity_checking:
+            self.best_score = max(self.best_score, float(score))
+            # The score is already that of all ranks.
+            self.log(SCORE, score, prog_bar=True, sync_dist=True, reduce_fx="max")
+            self.log("val/best_score", self.best_score, sync_dist=True, reduce_fx="max")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        config = self.config or {"data": describe(self.data)}
+        checkpoint[SECTION] = section_for(
+            self.network, config=config, best_score=self.best_score, **self.facts()
+        )
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if Schema.from_dict(checkpoint[SECTION]["schema"]) != self.network.schema:
+            raise InputError(
+                "The checkpoint has other words, answers or features than this data, so its run "
+                "cannot be resumed. To train on from its weights, give it as --model.start_from."
+            )
+        self.best_score = checkpoint[SECTION]["best_score"]
+
+
+def _seed_device(device: torch.device, seed: int) -> None:
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.get_device_module(device).manual_seed(seed)
+
+
+def _require_same_sizes(network: Network, start: Checkpoint) -> None:
+    wanted = asdict(network.architecture) | {"word_size": network.word_size}
+    saved = asdict(start.architecture) | {"word_size": start.facts["word_size"]}
+    for name, size in saved.items():
+        if name.endswith("_size") and wanted[name] != size:
+            setting = "data.word_vectors" if name == "word_size" else f"model.network.{name}"
+            raise InputError(
+                f"{start.path} has a {name} of {size}, but this run has {wanted[name]}. "
+                f"Set {setting} as it was for that checkpoint."
+            )

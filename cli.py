@@ -1,6 +1,7 @@
 """vqa-transfer: visual question answering for domains with few labels."""
 
 import argparse
+import json
 import logging
 import os
 import pkgutil
@@ -42,7 +43,7 @@ def run(args: Sequence[str]) -> object:
     command = pkgutil.resolve_name(COMMANDS[name][0])
     try:
         if isinstance(command, type):
-            return command.main(name, args[1:])  # type: ignore[attr-defined]
+            return command(args[1:]).execute()
         return call_with(command, args[1:])
     except argparse.ArgumentError as error:
         raise InputError(f"{error}\n`cli.py {name} --help` lists the options.") from error
@@ -54,11 +55,13 @@ def main(args: Sequence[str] | None = None) -> None:
     for package in ("datamodules", "lightning_modules"):
         logging.getLogger(package).setLevel(logging.INFO if is_first_rank else logging.ERROR)
     try:
-        run(sys.argv[1:] if args is None else args)
+        result = run(sys.argv[1:] if args is None else args)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    if result is not None:
+        print(json.dumps(result, indent=2) if isinstance(result, dict) else result)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 from .errors import InputError as InputError
 from .pair import DomainPair as DomainPair
+from .pair import UnlabelledTarget as UnlabelledTarget
 from .questions import QuestionDataModule as QuestionDataModule
 from .readers.dataset import Dataset as Dataset
 from .readers.folder import Folder as Folder

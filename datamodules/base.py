@@ -108,6 +108,9 @@ class FeatureDataModule(LightningDataModule, ABC):
         """Do the slow, cached work. Every rank may call this: one works and the others wait."""
         _ = self.training_store
 
+    def save_into(self, run_folder: Path) -> None:
+        """Write whatever a reader of the run needs to know about its data."""
+
     def fingerprint(self) -> str:
         """Equal for two modules that give the same training run."""
         settings = describe(settings_of(self) | {"cache_dir": None, "num_workers": 0})
@@ -177,7 +180,8 @@ class FeatureDataModule(LightningDataModule, ABC):
             collate_fn=_unchanged,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
-            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+            pin_memory=self.trainer is not None
+            and self.trainer.strategy.root_device.type == "cuda",
         )
 
 

@@ -74,4 +74,6 @@ class QuestionExamples:
 
     def batch(self, rows: np.ndarray) -> Batch:
         images, placement = Placement.of(self.store_rows[rows])
-        return Batch(self.store.gather(images), placement, self.text[rows], self.targets[rows], rows)
+        return Batch(
+            self.store.gather(images), placement, self.text[rows], self.targets[rows], rows
+        )

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from datamodules.description import settings_of
 from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
 from datamodules.readers.dataset import Dataset
@@ -53,7 +54,10 @@ class DomainPair(QuestionDataModule):
         return super().training_words(self.source_only.training_words(known_words))
 
     def make_schema(self, known_words: Sequence[str]) -> Schema:
-        schema, source_answers = super().make_schema(known_words), self.source_only.training_answers()
+        schema, source_answers = (
+            super().make_schema(known_words),
+            self.source_only.training_answers(),
+        )
         return replace(schema, answers=schema.answers | {SOURCE_HEAD: source_answers})
 
     def train_dataloader(self) -> DataLoader[object]:
@@ -61,4 +65,28 @@ class DomainPair(QuestionDataModule):
         return self.training_loader(
             source.examples(source.tables.train, self.schema, SOURCE_HEAD),
             self.examples(self.tables.train, self.schema),
+        )
+
+    def without_target_answers(self) -> "UnlabelledTarget":
+        return UnlabelledTarget(**settings_of(self))
+
+
+class UnlabelledTarget(DomainPair):
+    """A pair for unsupervised adaptation. Answers and validation are the source's."""
+
+    def without_target_answers(self) -> "UnlabelledTarget":
+        return self
+
+    @property
+    def validated(self) -> QuestionDataModule:
+        return self.source_only
+
+    def make_schema(self, known_words: Sequence[str]) -> Schema:
+        return self.source_only.make_schema(self.training_words(known_words))
+
+    def train_dataloader(self) -> DataLoader[object]:
+        source, unlabelled = self.source_only, self.tables.train.without_answers()
+        return self.training_loader(
+            source.examples(source.tables.train, self.schema),
+            self.examples(unlabelled, self.schema),
         )

@@ -69,6 +69,16 @@ class QuestionDataModule(FeatureDataModule):
         """The questions that `predict` answers."""
         return self.table("test" if self.dataset.annotations("test") else "val")
 
+    @property
+    def tuning(self) -> Table:
+        """The questions that `validate` scores."""
+        return self.tables.selection
+
+    @property
+    def validated(self) -> "QuestionDataModule":
+        """The module whose questions validate during training."""
+        return self
+
     @cached_property
     def tables(self) -> FitTables:
         train, selection = self.split_for_fit()
@@ -140,8 +150,9 @@ class QuestionDataModule(FeatureDataModule):
 
     def examples(self, table: Table, schema: Schema, head: str = ANSWER_HEAD) -> QuestionExamples:
         """Extracts the images' features if they are missing."""
-        fitting = "tables" in vars(self) and any(table is own for own in self.tables)
-        store = self.training_store if fitting else self.store_for(self.dataset, table.image.used())
+        store, images = vars(self).get("training_store"), table.image.used()
+        if store is None or not set(images) <= set(self._fit_images()):
+            store = self.store_for(self.dataset, images)
         return QuestionExamples(table, store, schema, head, self.dataset.rule)
 
     def loader_for(self, table: Table) -> DataLoader[object]:
@@ -152,7 +163,9 @@ class QuestionDataModule(FeatureDataModule):
         return self.training_loader(self.examples(self.tables.train, self.schema))
 
     def val_dataloader(self) -> DataLoader[object]:
-        return self.loader_for(self.tables.selection)
+        data = self.validated
+        examples = data.examples(data.tables.selection, self.schema)
+        return self.evaluation_loader(examples, examples.store_rows)
 
     def test_dataloader(self) -> DataLoader[object]:
         return self.loader_for(self.reported)

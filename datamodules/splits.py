@@ -9,7 +9,9 @@ from datamodules.cache import digest
 from datamodules.table import Table
 
 
-def on_some_images(table: Table, share: float, seed: object, at_most: int | None = None) -> np.ndarray:
+def on_some_images(
+    table: Table, share: float, seed: object, at_most: int | None = None
+) -> np.ndarray:
     """Which rows belong to a random share of the images. For one seed, shares are nested."""
     names = table.image.used()
     names.sort(key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())

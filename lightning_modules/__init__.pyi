@@ -1,9 +1,17 @@
 from .adaptation import MultiModalAdaptation as MultiModalAdaptation
+from .alignment import SeparateAlignment as SeparateAlignment
+from .alignment import SharedAlignment as SharedAlignment
 from .answering import Answer as Answer
 from .answering import Answerer as Answerer
 from .losses.adversaries import ReversedDiscriminator as ReversedDiscriminator
+from .losses.alternating import DomainConfusion as DomainConfusion
+from .losses.alternating import FlippedLabels as FlippedLabels
+from .losses.alternating import WassersteinCritic as WassersteinCritic
 from .losses.mmd import MMD as MMD
+from .losses.soft_labels import SoftLabels as SoftLabels
 from .metrics import VQAScore as VQAScore
 from .networks.architecture import Architecture as Architecture
 from .schedule import Schedule as Schedule
+from .simultaneous import SimultaneousTransfer as SimultaneousTransfer
+from .supervised import SeenAnswersOnly as SeenAnswersOnly
 from .supervised import Supervised as Supervised

@@ -11,16 +11,14 @@ from datamodules.pair import DomainPair
 from datamodules.vocabulary import SOURCE_HEAD
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.losses.adversaries import Adversary, ReversedDiscriminator
-from lightning_modules.losses.classification import cross_entropy
 from lightning_modules.losses.mmd import MMD
 from lightning_modules.stage import Terms
 from lightning_modules.supervised import Supervised
 
 
-def require_pair(data: FeatureDataModule, method: object) -> DomainPair:
+def require_pair(data: FeatureDataModule, needed_by: str) -> DomainPair:
     if not isinstance(data, DomainPair):
-        name = type(method).__name__
-        raise InputError(f"{name} needs a source and a target: set `data` to a DomainPair.")
+        raise InputError(f"{needed_by} needs a source and a target: set `data` to a DomainPair.")
     return data
 
 
@@ -68,19 +66,17 @@ class MultiModalAdaptation(Supervised):
         self.adversary = adversary or ReversedDiscriminator()
 
     def data_from(self, data: FeatureDataModule) -> FeatureDataModule:
-        return require_pair(data, self)
+        return require_pair(data, type(self).__name__)
 
     def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
         super().build(data, start)
-        # DDP refuses trainable parameters that the loss does not reach.
-        self.network.classifiers[SOURCE_HEAD].requires_grad_(self.gamma_c > 0)
         if self.lambda_adv:
             self.adversary.build(self.network.architecture.fused_size)
 
     def terms(self, batch: tuple[Batch, Batch]) -> Terms:
         source, target = self.network.encode(*batch)
-        source_loss = cross_entropy(self.network.classify(source, SOURCE_HEAD), batch[0].targets)
-        target_loss = cross_entropy(self.network.classify(target), batch[1].targets)
+        source_loss = self.answer_loss(self.network.classify(source, SOURCE_HEAD), batch[0].targets)
+        target_loss = self.answer_loss(self.network.classify(target), batch[1].targets)
         terms = {
             "classification": (1.0, target_loss),
             "source_classification": (self.gamma_c, source_loss),

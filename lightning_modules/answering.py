@@ -61,7 +61,9 @@ class Answerer:
         questions, rows_of_image = [], defaultdict(list)
         for row, (image, question) in enumerate(pairs):
             if len(question) > MAX_TEXT_LENGTH:
-                raise InputError(f"Question {row + 1} is past {MAX_TEXT_LENGTH} characters. Cut it.")
+                raise InputError(
+                    f"Question {row + 1} is past {MAX_TEXT_LENGTH} characters. Cut it."
+                )
             questions.append(tokenise(question))
             rows_of_image[File(Path(image).expanduser())].append(row)
         for file in rows_of_image:
@@ -93,15 +95,21 @@ class Answerer:
             grids.append(grid_mean(features[1]))
         boxes = self.backbone.boxes.expand(len(regions), -1, -1)
         present = torch.ones(boxes.shape[:2], dtype=torch.bool)
-        return Images(torch.tensor(np.stack(regions)), boxes, present, torch.tensor(np.stack(grids)))
+        return Images(
+            torch.tensor(np.stack(regions)), boxes, present, torch.tensor(np.stack(grids))
+        )
 
     @torch.inference_mode()
     def _top(self, batch: Batch, top: int) -> list[list[Answer]]:
         device, dtype = self.backbone.device, self.backbone.dtype
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            probabilities = self.model(apply_to_collection(batch, torch.Tensor, torch.Tensor.to, device))
+            probabilities = self.model(
+                apply_to_collection(batch, torch.Tensor, torch.Tensor.to, device)
+            )
         # A stable sort settles ties as `test` and `predict` do.
-        values, columns = (t[:, :top].tolist() for t in probabilities.sort(descending=True, stable=True))
+        values, columns = (
+            t[:, :top].tolist() for t in probabilities.sort(descending=True, stable=True)
+        )
         return [
             [Answer(self.model.answers[column], value) for column, value in zip(*row, strict=True)]
             for row in zip(columns, values, strict=True)

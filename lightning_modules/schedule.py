@@ -16,7 +16,8 @@ class Schedule:
     """A stage's optimiser, learning rate and length.
 
     Args:
-        optimiser: SGD has momentum 0.9.
+        optimiser: AdamW without weight decay is Adam.
+        momentum: SGD's momentum, or the others' first beta.
         learning_rate: The peak, reached at the end of the warm-up.
         weight_decay: Decoupled under AdamW; an L2 term under the others.
         epochs: Passes over the training data, within `min_steps` and `max_steps`.
@@ -32,6 +33,7 @@ class Schedule:
     """
 
     optimiser: Literal["adamw", "adamax", "sgd"] = "adamw"
+    momentum: float = 0.9
     learning_rate: float = 0.001
     weight_decay: float = 0.0
     epochs: float = 10.0
@@ -72,9 +74,9 @@ class Schedule:
         }[self.decay]
 
     def build(self, parameters: Iterable[Tensor], fused: bool) -> torch.optim.Optimizer:
-        rate, decay = self.learning_rate, self.weight_decay
+        rate, decay, betas = self.learning_rate, self.weight_decay, (self.momentum, 0.999)
         if self.optimiser == "adamax":
-            return torch.optim.Adamax(parameters, rate, weight_decay=decay)
+            return torch.optim.Adamax(parameters, rate, betas, weight_decay=decay)
         if self.optimiser == "sgd":
-            return torch.optim.SGD(parameters, rate, 0.9, weight_decay=decay, fused=fused)
-        return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=fused)
+            return torch.optim.SGD(parameters, rate, betas[0], weight_decay=decay, fused=fused)
+        return torch.optim.AdamW(parameters, rate, betas, weight_decay=decay, fused=fused)

@@ -146,14 +146,16 @@ class Stage(LightningModule, ABC):
         _seed_device(self.device, int(entropy.generate_state(1)[0]))
 
         terms = self.terms(batch)
-        loss = torch.stack([weight * value for weight, value in terms.values() if weight]).sum()
+        # A term of weight 0 stays in the graph: DDP refuses parameters that the loss never reaches.
+        loss = torch.stack([weight * value for weight, value in terms.values()]).sum()
         for name, value in ({n: v for n, (_, v) in terms.items()} | {"total": loss}).items():
             self._sums[name] = self._sums.get(name, 0) + value.detach()
         self._summed_steps += 1
         return loss
 
     def on_train_batch_end(self, *_: Any) -> None:
-        if self.global_step % (self.trainer.log_every_n_steps or 50) == 0:
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if every and self.global_step % every == 0:
             self._log_terms()
         if self.global_step >= self.steps:
             self.trainer.should_stop = True  # Also makes Lightning validate the last weights.

@@ -17,6 +17,7 @@ from datamodules.features.spec import DEFAULT_BACKBONE, DEFAULT_WINDOWS, Feature
 from datamodules.features.store import FeatureStore
 from datamodules.features.writer import StoreWriter, unfinished_stores
 from datamodules.files import File, walk
+from datamodules.hardware import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ def update_store(
         stored = dict(zip(old.names, old.stamps, strict=True)) if old else {}
         if old and wanted.items() <= stored.items():
             return old
+        keep_freed_memory()
         backbone = Backbone(backbone_name, windows)
         if old and not old.spec.matches(backbone.spec):
             raise InputError(

@@ -1,5 +1,6 @@
 """Losses between answer logits (B, answers) and the annotators' soft targets."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.batches import Targets
@@ -18,3 +19,21 @@ def cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
     log_likelihood = logits.float().log_softmax(1).gather(1, targets.answers)
     weights = targets.scores / targets.scores.sum(1, keepdim=True).clamp(min=1)
     return -(weights * log_likelihood).sum(1).mean()
+
+
+def binary_cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
+    r"""$\sum_a \mathrm{softplus}(z_a) - s_a z_a$, averaged over the batch: a sigmoid an answer.
+
+    >>> import torch
+    >>> targets = Targets(torch.tensor([[0]]), torch.ones(1, 1))
+    >>> binary_cross_entropy(torch.zeros(1, 3), targets).exp()
+    tensor(8.)
+    """
+    logits = logits.float()
+    rewarded = (targets.scores * logits.gather(1, targets.answers)).sum()
+    return (F.softplus(logits).sum() - rewarded) / len(logits)
+
+
+def only(answers: Tensor, logits: Tensor) -> Tensor:
+    """Logits from which either loss learns nothing about the answers where the mask is False."""
+    return logits.masked_fill(~answers, -1e4)

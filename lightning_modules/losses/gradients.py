@@ -44,3 +44,10 @@ def global_batch(features: Tensor) -> Tensor:
     distributed.all_gather(parts, features.detach().contiguous())
     parts[distributed.get_rank()] = scale_gradient(features, world_size())
     return torch.cat(parts)
+
+
+def mean_over_ranks(gradient: Tensor) -> Tensor:
+    """What DDP does for the main optimiser, for parameters that it does not manage."""
+    if world_size() > 1:
+        distributed.all_reduce(gradient)
+    return gradient / world_size()

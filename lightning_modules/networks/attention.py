@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.batches import Placement
-from lightning_modules.networks.layers import block
+from lightning_modules.networks.layers import Dropout, block
 
 
 class Attention(nn.Module):
@@ -18,7 +18,7 @@ class Attention(nn.Module):
         super().__init__()
         self.keys = block(key_size, size)
         self.queries = block(query_size, size)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.weight = nn.Parameter(torch.empty(size).uniform_(-(size**-0.5), size**-0.5))
 
     def forward(
@@ -28,6 +28,6 @@ class Attention(nn.Module):
         asked = self.dropout(self.queries(queries)) * self.weight
         by_image = asked.new_zeros(len(keys), where.width, asked.shape[1])
         by_image = by_image.index_put((where.image, where.slot), asked)
-        logits = by_image @ self.keys(keys).transpose(1, 2)
+        logits = (self.keys(keys) @ by_image.mT).mT  # This way round, the keys' gradient is dense.
         logits = logits.masked_fill(~present[:, None], torch.finfo(logits.dtype).min)
         return (logits.softmax(-1) @ regions)[where.image, where.slot]

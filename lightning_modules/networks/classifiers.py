@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from lightning_modules.networks.architecture import Architecture
-from lightning_modules.networks.layers import block
+from lightning_modules.networks.layers import Dropout, block
 
 
 class Encoding(NamedTuple):
@@ -25,7 +25,7 @@ class HadamardFusion(nn.Module):
 
     def __init__(self, attended_size: int, sizes: Architecture) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(sizes.input_dropout)
+        self.dropout = Dropout(sizes.input_dropout)
         self.visual = block(attended_size, sizes.fused_size)
         self.question = block(sizes.question_size, sizes.fused_size)
 
@@ -40,7 +40,7 @@ class Classifier(nn.Module):
     def __init__(self, sizes: Architecture, outputs: int) -> None:
         super().__init__()
         self.hidden = block(sizes.fused_size, sizes.classifier_size)
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
         self.output = nn.Linear(sizes.classifier_size, outputs)
 
     def forward(self, encoding: Encoding) -> Tensor:

@@ -27,7 +27,10 @@ class _Member(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         limit = self.network.schema.question_tokens
-        tokens, lengths = self.words[batch.text.tokens[:, :limit]], batch.text.lengths.clip(1, limit)
+        tokens, lengths = (
+            self.words[batch.text.tokens[:, :limit]],
+            batch.text.lengths.clip(1, limit),
+        )
         text = batch.text._replace(tokens=tokens, lengths=lengths)
         return self.network(batch._replace(text=text)).float().softmax(1)
 

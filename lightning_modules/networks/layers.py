@@ -17,8 +17,20 @@ def compute_dtype(device: torch.device) -> torch.dtype:
     return torch.float32
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, where random numbers are drawn one at a time, each draw decides four elements."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (self.training and self.p and features.is_cpu):
+            return super().forward(features)
+        draws = torch.empty(-(-features.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        noise = draws.view(torch.int16)[: features.numel()].view(features.shape)
+        kept = (noise >= round(self.p * 65535) - 32768).to(features.dtype)
+        return features * kept / (1 - self.p)
+
+
 class Standardiser(nn.Module):
-    """Centres stored features and gives them unit variance overall, whichever backbone made them."""
+    """Centres stored features and gives them unit variance, whichever backbone made them."""
 
     scale: Tensor
     shift: Tensor

@@ -10,7 +10,7 @@ from datamodules.vocabulary import ANSWER_HEAD, Schema
 from lightning_modules.networks.architecture import Architecture
 from lightning_modules.networks.attention import Attention
 from lightning_modules.networks.classifiers import Classifier, Encoding, HadamardFusion
-from lightning_modules.networks.layers import Standardiser, block
+from lightning_modules.networks.layers import Dropout, Standardiser, block
 from lightning_modules.networks.text_encoder import TextEncoder, join_texts
 
 
@@ -20,7 +20,7 @@ class GridBranch(nn.Module):
     def __init__(self, feature_size: int, sizes: Architecture) -> None:
         super().__init__()
         self.standardiser = Standardiser(feature_size)
-        self.dropout = nn.Dropout(sizes.input_dropout)
+        self.dropout = Dropout(sizes.input_dropout)
         self.fuse = block(feature_size + sizes.question_size, sizes.grid_size)
 
     def forward(self, batches: Sequence[Batch], question: Tensor) -> Tensor:
@@ -66,4 +66,8 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits over `schema.answers[ANSWER_HEAD]`."""
-        return self.classify(*self.encode(batch))
+        return self.classify(self.encode(batch)[0])
+
+    def best_answers(self, batch: Batch) -> list[str]:
+        answers = self.schema.answers[ANSWER_HEAD]
+        return [answers[column] for column in self(batch).argmax(1).tolist()]

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from datamodules.batches import Text
+from lightning_modules.networks.layers import Dropout
 
 
 def join_texts(*texts: Text) -> Text:
@@ -21,7 +22,7 @@ class TextEncoder(nn.Module):
     def __init__(self, words: int, word_size: int, size: int, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.Embedding(words, word_size, padding_idx=0)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.gru = nn.GRU(word_size, size)
 
     def forward(self, text: Text) -> Tensor:

@@ -6,7 +6,7 @@ import logging
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,21 +16,17 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities import disable_possible_user_warnings
 
-import datamodules
-import lightning_modules
 from datamodules.base import FeatureDataModule
 from datamodules.errors import InputError
-from datamodules.hardware import best_device, has_bf16
+from datamodules.hardware import best_device, has_bf16, keep_freed_memory
 from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.runs.saved_config import foreign_classes
 from lightning_modules.stage import Stage
 
+CONFIGS = Path(__file__).parents[2] / "configs"
 EARLIER_STAGES = {
     "source_model": "Trains on the source's questions first. Its result is cached.",
-}
-OWN_CLASSES = {
-    f"{package.__name__}.{name}": getattr(package, name)
-    for package in (datamodules, lightning_modules)
-    for name in package.__all__
+    "align_model": "Adapts without the target's answers next. Its result is cached.",
 }
 
 
@@ -38,11 +34,14 @@ class Command(LightningCLI, ABC):
     """Parses a config and the command line. A checkpoint's own config gives the defaults."""
 
     saved_sections: ClassVar[Sequence[str]]
+    checkpoint_help: ClassVar[str]
+    usage: ClassVar[str]
 
-    def __init__(self, name: str, args: Sequence[str]) -> None:
-        self.name = name
+    def __init__(self, args: Sequence[str]) -> None:
+        self.name = type(self).__name__.lower()
         self.args = list(args)
         _quieten_lightning()
+        keep_freed_memory()
         super().__init__(
             Stage,
             FeatureDataModule,
@@ -52,7 +51,7 @@ class Command(LightningCLI, ABC):
             trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False},
             seed_everything_default=0,
             parser_kwargs={
-                "prog": f"cli.py {name}",
+                "prog": f"cli.py {self.name}",
                 "description": self.__doc__,
                 "exit_on_error": False,
             },
@@ -65,15 +64,17 @@ class Command(LightningCLI, ABC):
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.set_defaults({f"trainer.{key}": v for key, v in self.trainer_defaults.items()})
         parser.add_lightning_class_args(Stage, "model", subclass_mode=True, required=False)
-        parser.add_lightning_class_args(FeatureDataModule, "data", subclass_mode=True, required=False)
+        parser.add_lightning_class_args(
+            FeatureDataModule, "data", subclass_mode=True, required=False
+        )
         for key, purpose in EARLIER_STAGES.items():
             parser.add_argument(f"--{key}", type=Stage | None, help=purpose)
         parser.add_argument(
-            "--name", type=str | None, help="Names the run folder. The default is the config's name."
+            "--name",
+            type=str | None,
+            help="Names the run folder. The default is the config's name.",
         )
         parser.add_argument("--ckpt_path", type=str | None, help=self.checkpoint_help)
-
-    checkpoint_help: ClassVar[str]
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         early = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
@@ -91,7 +92,7 @@ class Command(LightningCLI, ABC):
         config = Checkpoint(path).facts["config"]
         saved = {key: config[key] for key in self.saved_sections if config.get(key) is not None}
         # Parsing imports what a class_path names, and a checkpoint must not choose that.
-        if foreign := sorted(set(_class_paths(saved)) - OWN_CLASSES.keys()):
+        if foreign := [name for k in ("data", "model") for name in foreign_classes(saved.get(k))]:
             if self.config_files:
                 return []
             raise InputError(f"{path} names the class {foreign[0]}. Give its run's --config too.")
@@ -101,56 +102,36 @@ class Command(LightningCLI, ABC):
         """Trainers are made later, one a stage."""
         if self.config.get("data") is None:
             raise InputError(self.usage)
-        self.config_init = self.parser.instantiate_classes(self.config)
-        self.datamodule = self.config_init.data
-        settings = self.config_init.trainer
+        settings = self.config.trainer
         if settings.precision is None:
             device = torch.device("cpu") if settings.accelerator == "cpu" else best_device()
             settings.precision = "bf16-mixed" if has_bf16(device) else "32-true"
-        if not str(settings.precision).startswith(("32", "bf16", "16")) or settings.precision in (
-            "16-true",
-            "bf16-true",
-        ):
+        if str(settings.precision) not in ("32", "32-true", "bf16", "bf16-mixed", "16-mixed"):
             raise InputError("Set trainer.precision to 32-true, bf16-mixed or 16-mixed.")
-
-    usage: ClassVar[str]
+        self.config_init = self.parser.instantiate_classes(self.config)
+        self.datamodule = self.config_init.data
 
     def new_trainer(self, **settings: Any) -> Trainer:
         """From the configured settings and these. The loaders share out the batches themselves."""
-        configured = vars(self.config_init.trainer) | {"use_distributed_sampler": False}
+        configured = vars(self.config_init.trainer)
         if not isinstance(configured["strategy"], str):  # A strategy object serves one Trainer.
-            fresh = self.parser.instantiate_classes(self.config).trainer
-            configured |= {"strategy": fresh.strategy}
-        return Trainer(**configured | settings)
+            settings["strategy"] = self.parser.instantiate_classes(self.config).trainer.strategy
+        return Trainer(**configured | settings | {"use_distributed_sampler": False})
 
     def bare_trainer(self, **settings: Any) -> Trainer:
         """One that writes nothing."""
-        return self.new_trainer(**{"logger": False, "callbacks": [], "enable_checkpointing": False} | settings)
+        return self.new_trainer(
+            **{"logger": False, "callbacks": [], "enable_checkpointing": False} | settings
+        )
 
     @abstractmethod
     def run(self) -> object:
         """Do the command's work, and return what is to be printed."""
 
-    @classmethod
-    def main(cls, name: str, args: Sequence[str]) -> object:
-        """Progress goes to stderr, so that stdout holds only the result."""
-        command = cls(name, args)
+    def execute(self) -> Any:
+        """Progress goes to stderr, which leaves stdout to the result."""
         with redirect_stdout(sys.stderr):
-            result = command.run()
-        if result is not None:
-            print(json.dumps(result, indent=2) if isinstance(result, dict) else result)
-        return result
-
-
-def _class_paths(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        if "class_path" in value:
-            yield str(value["class_path"])
-        for item in value.values():
-            yield from _class_paths(item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _class_paths(item)
+            return self.run()
 
 
 def _quieten_lightning() -> None:

@@ -57,11 +57,11 @@ class _Evaluate(Command):
     def run(self) -> object:
         if not self.config.ckpt_path:
             raise InputError(self.usage)
-        if not isinstance(self.datamodule, QuestionDataModule):
-            raise InputError(f"`{self.name}` needs questions. Give their dataset as --data.")
         paths = [self.config.ckpt_path, *(self.config.ensemble or ())]
         self.checkpoints = [Checkpoint(path) for path in paths]
         self.network = ensemble_of(self.checkpoints)
+        if not isinstance(self.datamodule, QuestionDataModule):
+            raise InputError(f"`{self.name}` needs questions. Give their dataset as --data.")
         table, data = self.questions(), self.datamodule
         examples = data.examples(table, self.network.schema)
 
@@ -83,15 +83,15 @@ class Validate(_Evaluate):
     """Score a checkpoint on the questions that chose it, for tuning."""
 
     def questions(self) -> Table:
-        self.split = "selection"
-        return self.datamodule.tables.selection
+        self.split = "validation"
+        return self.datamodule.tuning
 
     def conclude(self, table: Table, predictions: list[Prediction]) -> dict[str, Any]:
         records, rule = table.records(), self.datamodule.dataset.rule
         expected = [record.answers for record in records]
         scores = list(map(rule.score, (one.answer for one in predictions), expected))
         constant, constant_score = rule.best_constant(expected)
-        result = {
+        result: dict[str, Any] = {
             "overall": percent(scores),
             "by_answer_type": percent_by(table.answer_type.first(), scores),
             "ceiling": percent(rule.ceiling(self.network.answers, expected)),
@@ -131,9 +131,9 @@ class Test(Validate):
         for checkpoint in self.checkpoints:
             if shared := reported.intersection(checkpoint.facts.get("chosen_on", ())):
                 raise InputError(
-                    f"{checkpoint.path} was chosen on {len(shared):,} of the {self.split} questions "
-                    f"in {self.datamodule.dataset.root}, so their score would flatter it. Give "
-                    "test questions that it has not met, or use `validate`."
+                    f"{checkpoint.path} was chosen on {len(shared):,} of the {self.split} "
+                    f"questions in {self.datamodule.dataset.root}, so their score would flatter "
+                    "it. Give test questions that it has not met, or use `validate`."
                 )
         return table
 

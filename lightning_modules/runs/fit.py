@@ -7,9 +7,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import yaml
 from pytorch_lightning import seed_everything
 from pytorch_lightning.callbacks import Callback, ModelCheckpoint, ProgressBar
-from pytorch_lightning.loggers import CSVLogger, Logger
+from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 
 from datamodules.base import FeatureDataModule
 from datamodules.cache import digest, stamp
@@ -17,6 +18,7 @@ from datamodules.description import describe
 from datamodules.errors import InputError
 from lightning_modules.adaptation import require_pair
 from lightning_modules.checkpoint import FORMAT_VERSION, Checkpoint
+from lightning_modules.runs import tracking
 from lightning_modules.runs.command import EARLIER_STAGES, Command
 from lightning_modules.runs.folders import BEST, CONFIG, LAST, new_folder
 from lightning_modules.runs.progress import StepBar
@@ -84,8 +86,17 @@ class Fit(Command):
 
         model.config = self._config_for(model, self.datamodule)
         model.start_from = start or model.start_from
-        self._train("model", model, data, folder, vars(self.config_init.trainer), resumed)
-        return folder / BEST if self.ranks.is_first else None
+        tracking.keep_in(folder, _listed(self.config.trainer.logger))
+        settings = vars(self.parser.instantiate_classes(self.config).trainer)
+        trackers = [one for one in _listed(settings["logger"]) if isinstance(one, WandbLogger)]
+        for tracker in trackers:
+            tracker.log_hyperparams(yaml.safe_load(self.parser.dump(self.config)))
+        self._train("model", model, data, folder, settings, resumed)
+        if not self.ranks.is_first:
+            return None
+        for tracker in trackers:
+            tracking.finish(tracker, folder / BEST, data)
+        return folder / BEST
 
     def _resumed_checkpoint(self) -> Path | None:
         if not self.config.ckpt_path:
@@ -117,10 +128,11 @@ class Fit(Command):
 
     def _new_run_folder(self) -> Path:
         root = Path(self.config.trainer.default_root_dir or "runs").expanduser().resolve()
-        name = self.config.name or (self.config_files[0].stem if self.config_files else "run")
+        name = self.config.name or "-".join(file.stem for file in self.config_files) or "run"
         folder = new_folder(root, name)
         self.config.name = name
         (folder / CONFIG).write_text(self.parser.dump(self.config, skip_none=False), "utf-8")
+        self.datamodule.save_into(folder)
         log.info("Run folder: %s", folder)
         return folder
 

@@ -1,0 +1,1 @@
+"""Experiments that run through the same code as the command line."""

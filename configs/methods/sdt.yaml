@@ -1,0 +1,8 @@
+# SDT (Tzeng et al. 2015). Give it after da_vizwiz.yaml or da_custom.yaml.
+model:
+  class_path: lightning_modules.SimultaneousTransfer
+  init_args:
+    lambda_confusion: 0.01
+    lambda_soft: 0.1
+    gamma_c: 1.0
+    adversary: {class_path: lightning_modules.DomainConfusion, init_args: {hidden_sizes: []}}

@@ -1,13 +1,16 @@
 """vqa-transfer: visual question answering for domains with few labels."""
 
 import argparse
+import inspect
 import json
 import logging
 import os
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args, get_origin
+
+import docstring_parser
 
 from datamodules.errors import InputError
 
@@ -20,17 +23,43 @@ COMMANDS = {
     "predict": ("lightning_modules.runs.evaluate:Predict", "write a submission file"),
     "ask": ("lightning_modules.answering:ask", "answer questions about images"),
     "score": ("datamodules.scoring.submission:score", "score a submission file"),
+    "report": ("lightning_modules.study.report:report", "compare run folders in tables and plots"),
+    "sweep": ("lightning_modules.study.sweep:sweep", "run a W&B sweep file without a server"),
+    "tasks": ("lightning_modules.runs.tasks:tasks", "list word groups and their nearest questions"),
     "extract": ("datamodules.features.extraction:extract", "turn images into a feature store"),
 }
 
 
 def call_with(function: Callable[..., Any], args: Sequence[str]) -> object:
-    """Call a function with the options that its typed signature defines."""
-    from jsonargparse import ArgumentParser
+    """Call a function with the options that its typed signature defines.
 
-    parser = ArgumentParser(prog=f"cli.py {function.__name__}", exit_on_error=False)
-    parser.add_function_arguments(function, as_positional=False)
-    return function(**parser.parse_args(args).as_dict())
+    Positional-only parameters are positional here too, and a list takes several values. Unlike
+    jsonargparse, argparse reads no text as YAML, so a question such as "null" stays as typed.
+    """
+    documentation = docstring_parser.parse(function.__doc__ or "")
+    purposes = {parameter.arg_name: parameter.description for parameter in documentation.params}
+    parser = argparse.ArgumentParser(
+        prog=f"cli.py {function.__name__}",
+        description=documentation.short_description,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parameters = inspect.signature(function).parameters
+    for name, parameter in parameters.items():
+        kind, *_ = get_args(parameter.annotation) or [parameter.annotation]
+        options: dict[str, Any] = {"type": kind, "help": purposes[name]}
+        if kind is bool:
+            options = {"action": argparse.BooleanOptionalAction, "help": purposes[name]}
+        elif get_origin(parameter.annotation) is Sequence:
+            options["nargs"] = "+"
+        if parameter.default is not parameter.empty:
+            options["default"] = parameter.default
+        elif parameter.kind is not parameter.POSITIONAL_ONLY:
+            options["required"] = True
+        parser.add_argument(
+            name if parameter.kind is parameter.POSITIONAL_ONLY else f"--{name}", **options
+        )
+    given = vars(parser.parse_args(args))
+    return function(*(given[name] for name in parameters))
 
 
 def run(args: Sequence[str]) -> object:

@@ -1,11 +1,14 @@
 from .errors import InputError as InputError
+from .oov import OOVDataModule as OOVDataModule
 from .pair import DomainPair as DomainPair
 from .pair import UnlabelledTarget as UnlabelledTarget
 from .questions import QuestionDataModule as QuestionDataModule
 from .readers.dataset import Dataset as Dataset
 from .readers.folder import Folder as Folder
+from .readers.visual_genome import VisualGenome as VisualGenome
 from .readers.vizwiz import VizWiz as VizWiz
 from .readers.vqa import VQAv2 as VQAv2
+from .regions import VisualGenomeDataModule as VisualGenomeDataModule
 from .single import FolderDataModule as FolderDataModule
 from .single import VizWizDataModule as VizWizDataModule
 from .single import VQAv2DataModule as VQAv2DataModule

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -21,7 +22,8 @@ from datamodules.features.spec import DEFAULT_BACKBONE, DEFAULT_WINDOWS, locate_
 from datamodules.features.store import FeatureStore
 from datamodules.readers.dataset import ImageSource
 from datamodules.sampling import EvaluationBatches, Steps, TrainingBatches
-from datamodules.table import MAX_TOKENS
+from datamodules.table import MAX_TOKENS, Strings
+from datamodules.text import tokenise
 from datamodules.vocabulary import Schema
 from datamodules.word_vectors import DEFAULT_WORD_VECTORS, load_word_vectors
 
@@ -122,6 +124,12 @@ class FeatureDataModule(LightningDataModule, ABC):
         names = FeatureDataModule.__init__.__annotations__.keys() - {"return"}
         return {name: getattr(self, name) for name in names}
 
+    def check_images(self, source: ImageSource, names: Sequence[str]) -> None:
+        if source.features:
+            self.training_store.rows_of(names)
+        else:
+            source.image_files(names)
+
     def store_for(self, source: ImageSource, names: Sequence[str]) -> FeatureStore:
         if source.features:
             return FeatureStore(source.features)
@@ -134,6 +142,15 @@ class FeatureDataModule(LightningDataModule, ABC):
         if self.word_vectors is None:
             return torch.zeros(len(words), RANDOM_WORD_SIZE)
         return torch.from_numpy(load_word_vectors(self.word_vectors, words, self.cache))
+
+    def phrase_vectors(self, phrases: Sequence[str]) -> Tensor:
+        """The mean of each phrase's word vectors."""
+        if self.word_vectors is None:
+            raise InputError("The answer_embedding classifier needs data.word_vectors. Set it.")
+        words = Strings.of([tokenise(phrase) for phrase in phrases])
+        vectors = F.pad(self.vectors_for(words.pool), (0, 0, 0, 1))  # Padding takes the last row.
+        ids = torch.from_numpy(words.ids).long()
+        return vectors[ids].sum(1) / (ids >= 0).sum(1, keepdim=True).clamp(min=1)
 
     def feature_sample(self) -> tuple[Tensor, Tensor]:
         """Regions and grids of evenly spaced training images, to centre and scale features by."""

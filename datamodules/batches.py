@@ -56,3 +56,15 @@ class Batch(NamedTuple):
     text: Text
     targets: Targets
     rows: np.ndarray  # (B,) the questions' rows in their table
+
+
+class BlankBatch(NamedTuple):
+    """Pretraining's examples; here B counts blanks."""
+
+    images: Images
+    placement: Placement
+    boxes: Tensor  # (B, 4) the box that each blank is about
+    text: Text  # The blanked description
+    groups: Tensor  # (B,) one of the answer's word groups
+    answers: Tensor  # (B,)
+    weights: Tensor  # (B,) sums to 1 over the objects, and to 1 over the attributes

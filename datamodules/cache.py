@@ -72,6 +72,11 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, "utf-8")
+
+
 def built_once(path: Path, write: Callable[[Path], object]) -> Path:
     """Return `path`, after `write` has made it if no process had."""
     if not path.exists():

@@ -16,7 +16,8 @@ from datamodules.vocabulary import Schema
 class Examples(Protocol):
     def __len__(self) -> int: ...
 
-    def batch(self, rows: np.ndarray) -> object: ...
+    def batch(self, rows: np.ndarray, step: tuple[int, ...] = ()) -> object:
+        """`step` seeds whatever is drawn at random; in evaluation it is empty."""
 
 
 class TokenIds:
@@ -72,7 +73,7 @@ class QuestionExamples:
     def __len__(self) -> int:
         return len(self.table)
 
-    def batch(self, rows: np.ndarray) -> Batch:
+    def batch(self, rows: np.ndarray, step: tuple[int, ...] = ()) -> Batch:
         images, placement = Placement.of(self.store_rows[rows])
         return Batch(
             self.store.gather(images), placement, self.text[rows], self.targets[rows], rows

@@ -14,7 +14,7 @@ from datamodules.examples import QuestionExamples
 from datamodules.features.store import FeatureStore
 from datamodules.readers.dataset import SPLITS, Dataset, Split
 from datamodules.readers.detect import as_dataset
-from datamodules.splits import also_in, on_some_images, question_digests
+from datamodules.splits import also_in, on_images, question_digests, some_images
 from datamodules.table import Table, annotations_key, load_table
 from datamodules.vocabulary import ANSWER_HEAD, Schema, commonest_answers, word_list
 
@@ -88,14 +88,16 @@ class QuestionDataModule(FeatureDataModule):
                 "checkpoint on others. Give train, val and test questions about different images."
             )
         if self.fraction < 1:
-            train = train[on_some_images(train, self.fraction, self.fraction_seed)]
+            images = some_images(train.image.used(), self.fraction, self.fraction_seed)
+            train = train[on_images(train, images)]
         return FitTables(train, selection)
 
     def split_for_fit(self) -> FitTables:
         self.dataset.require("train", "val")
         train = self._apart_from(self.table("train"), "train", self.table("val"), "val")
         if self.reported_split == "val":
-            aside = on_some_images(train, SELECTION_SHARE, "selection", SELECTION_IMAGES)
+            images = some_images(train.image.used(), SELECTION_SHARE, "selection", SELECTION_IMAGES)
+            aside = on_images(train, images)
             return FitTables(train[~aside], train[aside])
         train = self._apart_from(train, "train", self.reported, "test")
         return FitTables(train, self._apart_from(self.table("val"), "val", self.reported, "test"))
@@ -108,11 +110,12 @@ class QuestionDataModule(FeatureDataModule):
         return table[~repeated]
 
     def check(self) -> None:
-        images = self._fit_images()
-        if self.dataset.features:
-            self.training_store.rows_of(images)
-        else:
-            self.dataset.image_files(images)
+        self.check_images(self.dataset, self._fit_images())
+
+    def evaluation_images(self) -> set[str]:
+        """The images of every question that chooses, tunes or scores a model."""
+        tables = self.tables.selection, self.table("val"), self.submitted
+        return {name for table in tables for name in table.image.used()}
 
     def _fit_images(self) -> list[str]:
         return list(dict.fromkeys(name for table in self.tables for name in table.image.used()))
@@ -129,8 +132,7 @@ class QuestionDataModule(FeatureDataModule):
         return self.tables.train.image.used()
 
     def content(self) -> object:
-        store = self.training_store
-        stamps = [store.stamps[row] for row in store.rows_of(self._fit_images())]
+        stamps = self.training_store.stamps_of(self._fit_images())
         return annotations_key(self.dataset, *SPLITS), stamps
 
     def training_answers(self) -> list[str]:

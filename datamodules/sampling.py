@@ -43,7 +43,7 @@ class TrainingBatches(Dataset[object]):
         for examples in self.domains:
             size = min(self.batch_size, math.ceil(len(examples) / self.ranks) * self.ranks)
             rows = rows_at(step, len(examples), size, (self.seed, len(examples)))
-            batches.append(examples.batch(np.split(rows, self.ranks)[self.rank]))
+            batches.append(examples.batch(np.split(rows, self.ranks)[self.rank], (self.seed, step)))
         return batches[0] if len(batches) == 1 else tuple(batches)
 
 

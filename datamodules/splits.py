@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,16 +10,20 @@ from datamodules.cache import digest
 from datamodules.table import Table
 
 
-def on_some_images(
-    table: Table, share: float, seed: object, at_most: int | None = None
-) -> np.ndarray:
-    """Which rows belong to a random share of the images. For one seed, shares are nested."""
-    names = table.image.used()
-    names.sort(key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
-    return on_images(table, set(names[: math.ceil(share * len(names))][:at_most]))
+def shuffled(names: Iterable[str], seed: object) -> list[str]:
+    """In an order that depends on the seed and the names alone, on any machine."""
+    return sorted(names, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
+
+
+def some_images(
+    names: Sequence[str], share: float, seed: object, at_most: int | None = None
+) -> set[str]:
+    """A random share of the images. For one seed, a smaller share lies within a larger."""
+    return set(shuffled(names, seed)[: math.ceil(share * len(names))][:at_most])
 
 
 def on_images(table: Table, names: set[str]) -> np.ndarray:
+    """Which rows are about these images."""
     chosen = table.image.lookup((name in names for name in table.image.pool), False)
     return chosen[table.image.ids[:, 0]]
 

@@ -12,7 +12,7 @@ from datamodules.scoring.rules import Rule
 from datamodules.table import Strings
 
 UNKNOWN = "<unknown>"
-ANSWER_HEAD, SOURCE_HEAD = "answer", "source"
+ANSWER_HEAD, SOURCE_HEAD, FROZEN_HEAD = "answer", "source", "frozen"
 
 
 @dataclass(frozen=True)
@@ -42,3 +42,9 @@ def commonest_answers(answers: Strings, rule: Rule, limit: int) -> list[str]:
         classes[rule.identity(answers.pool[row])][answers.pool[row]] = int(votes[row])
     ranked = sorted(classes, key=lambda key: (-classes[key].total(), key))
     return [classes[key].most_common(1)[0][0] for key in ranked[:limit]]
+
+
+def answer_list(first: Sequence[str], more: Iterable[str], rule: Rule) -> list[str]:
+    """The first answers in their order, then those others that are not the same class."""
+    known = set(map(rule.identity, first))
+    return [*first, *(answer for answer in more if rule.identity(answer) not in known)]

@@ -11,7 +11,10 @@ from .losses.mmd import MMD as MMD
 from .losses.soft_labels import SoftLabels as SoftLabels
 from .metrics import VQAScore as VQAScore
 from .networks.architecture import Architecture as Architecture
+from .pretraining import Pretraining as Pretraining
 from .schedule import Schedule as Schedule
 from .simultaneous import SimultaneousTransfer as SimultaneousTransfer
 from .supervised import SeenAnswersOnly as SeenAnswersOnly
 from .supervised import Supervised as Supervised
+from .transfer import Transfer as Transfer
+from .transfer import TwoClassifierTransfer as TwoClassifierTransfer

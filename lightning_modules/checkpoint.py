@@ -15,6 +15,7 @@ from datamodules.vocabulary import Schema
 from lightning_modules.networks.architecture import Architecture
 from lightning_modules.networks.ensemble import Ensemble
 from lightning_modules.networks.network import Network
+from lightning_modules.networks.variants import build_network
 
 SECTION = "vqa_transfer"
 FORMAT_VERSION = 1
@@ -54,11 +55,20 @@ class Checkpoint:
         self.schema = Schema.from_dict(self.facts["schema"])
         self.architecture = Architecture(**self.facts["architecture"])
 
+    @property
+    def identity(self) -> str:
+        """Tells this save from the run's others, wherever the folder is moved."""
+        return f"{self.path.name} at step {self.content['global_step']}"
+
+    @property
+    def answers_questions(self) -> bool:
+        return "rule" in self.facts
+
     @cached_property
     def network(self) -> Network:
         """In evaluation mode. Loading it draws no random numbers."""
         with torch.device("meta"):
-            network = Network(self.architecture, self.schema, self.facts["word_size"])
+            network = build_network(self.architecture, self.schema, self.facts["word_size"])
         weights = {
             name.removeprefix(_PREFIX): value.clone()
             for name, value in self.content["state_dict"].items()
@@ -71,6 +81,11 @@ class Checkpoint:
 def ensemble_of(checkpoints: Sequence[Checkpoint]) -> Ensemble:
     first = checkpoints[0]
     for checkpoint in checkpoints:
+        if not checkpoint.answers_questions:
+            raise InputError(
+                f"{checkpoint.path} is pretrained on regions and has not learnt to read questions. "
+                "Transfer it first: fit configs/transfer_oov.yaml with it as --model.start_from."
+            )
         first.schema.features.require(checkpoint.schema.features, checkpoint.path, first.path)
     networks = [checkpoint.network for checkpoint in checkpoints]
     return Ensemble(networks, RULES[first.facts["rule"]]).eval()

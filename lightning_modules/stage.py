@@ -14,12 +14,14 @@ from torch import Tensor
 from datamodules.base import FeatureDataModule
 from datamodules.description import describe
 from datamodules.errors import InputError
-from datamodules.vocabulary import UNKNOWN, Schema
+from datamodules.vocabulary import FROZEN_HEAD, Schema
 from datamodules.word_vectors import GLOVE_SPREAD
 from lightning_modules.checkpoint import SECTION, Checkpoint, section_for
 from lightning_modules.networks.architecture import Architecture
+from lightning_modules.networks.classifiers import EmbeddingClassifier
 from lightning_modules.networks.handover import take_all
 from lightning_modules.networks.network import Network
+from lightning_modules.networks.variants import build_network
 from lightning_modules.schedule import Schedule
 
 Terms = dict[str, tuple[float, Tensor]]
@@ -102,19 +104,18 @@ class Stage(LightningModule, ABC):
             start.schema.features.require(schema.features, data.training_store.path, start.path)
         architecture = self.architecture or (start.architecture if start else Architecture())
         vectors = data.vectors_for(schema.words)
-        self.network = self.new_network(architecture, schema, vectors.shape[1])
+        self.network = build_network(architecture, schema, vectors.shape[1])
         self._start_afresh(data, vectors)
         if start:
             _require_same_sizes(self.network, start)
             self.take_over(start)
 
     def schema_for(self, data: FeatureDataModule, start: Checkpoint | None) -> Schema:
-        return data.make_schema(start.schema.words if start else [UNKNOWN])
-
-    def new_network(self, architecture: Architecture, schema: Schema, word_size: int) -> Network:
-        return Network(architecture, schema, word_size)
+        return data.make_schema(start.schema.words if start else [])
 
     def take_over(self, start: Checkpoint) -> None:
+        if FROZEN_HEAD in start.schema.answers:
+            raise InputError(f"{start.path} has two classifiers. Start from a model with one.")
         take_all(self.network, start.network)
 
     @torch.no_grad()
@@ -125,6 +126,9 @@ class Stage(LightningModule, ABC):
         self.network.standardiser.fit(regions)
         if self.network.grid is not None:
             self.network.grid.standardiser.fit(grid)
+        for head, classifier in self.network.classifiers.items():
+            if isinstance(classifier, EmbeddingClassifier):
+                classifier.vectors.copy_(data.phrase_vectors(self.network.schema.answers[head]))
 
     def configure_optimizers(self) -> Any:
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -214,7 +218,7 @@ def _require_same_sizes(network: Network, start: Checkpoint) -> None:
     wanted = asdict(network.architecture) | {"word_size": network.word_size}
     saved = asdict(start.architecture) | {"word_size": start.facts["word_size"]}
     for name, size in saved.items():
-        if name.endswith("_size") and wanted[name] != size:
+        if "dropout" not in name and wanted[name] != size:
             setting = "data.word_vectors" if name == "word_size" else f"model.network.{name}"
             raise InputError(
                 f"{start.path} has a {name} of {size}, but this run has {wanted[name]}. "

@@ -95,6 +95,9 @@ class FeatureStore:
             )
         return rows
 
+    def stamps_of(self, names: Sequence[str]) -> list[str]:
+        return [self.stamps[row] for row in self.rows_of(names)]
+
     def image(self, row: int) -> dict[str, Any]:
         """One image's arrays, as `StoreWriter.write` takes them."""
         span = slice(self.starts[row], self.starts[row] + self.counts[row])

@@ -1,6 +1,7 @@
 """The sizes and parts of the network, as a config and a checkpoint give them."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from datamodules.errors import InputError
 
@@ -17,6 +18,7 @@ class Architecture:
         grid_size: The branch that joins the image's grid with the question; 0 leaves it out.
         dropout: Before each classifier's output layer.
         input_dropout: On the word vectors, the question and the attended features.
+        classifier: An MLP on the joint embedding, or one of Noh et al.'s two baselines.
     """
 
     question_size: int = 512
@@ -26,6 +28,7 @@ class Architecture:
     grid_size: int = 512
     dropout: float = 0.5
     input_dropout: float = 0.2
+    classifier: Literal["mlp", "separable", "answer_embedding"] = "mlp"
 
     def __post_init__(self) -> None:
         sizes = (self.question_size, self.attention_size, self.fused_size, self.classifier_size)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from lightning_modules.networks.architecture import Architecture
@@ -45,3 +46,47 @@ class Classifier(nn.Module):
 
     def forward(self, encoding: Encoding) -> Tensor:
         return self.output(self.dropout(self.hidden(encoding.joint)))
+
+
+class EmbeddingClassifier(Classifier):
+    """The MLP gives a word vector, and an answer's logit is its product with the answer's own."""
+
+    vectors: Tensor
+
+    def __init__(self, sizes: Architecture, outputs: int, word_size: int) -> None:
+        super().__init__(sizes, word_size)
+        self.register_buffer("vectors", torch.zeros(outputs, word_size))
+
+    def forward(self, encoding: Encoding) -> Tensor:
+        return super().forward(encoding) @ self.vectors.T
+
+
+class SideBySide(nn.Module):
+    """No fusion: the image and the question are projected apart, and the halves concatenated."""
+
+    def __init__(self, attended_size: int, sizes: Architecture) -> None:
+        super().__init__()
+        self.dropout = Dropout(sizes.input_dropout)
+        self.visual = block(attended_size, sizes.classifier_size)
+        self.question = block(sizes.question_size, sizes.classifier_size)
+
+    def forward(self, attended: Tensor, question: Tensor) -> Encoding:
+        halves = self.visual(self.dropout(attended)), self.question(self.dropout(question))
+        return Encoding(attended, question, halves[0], torch.cat(halves, dim=1))
+
+
+class SeparableClassifier(nn.Module):
+    """The sum of a visual classifier's logits and a language classifier's."""
+
+    def __init__(self, sizes: Architecture, outputs: int) -> None:
+        super().__init__()
+        self.dropout = Dropout(sizes.dropout)
+        self.output = nn.ModuleList(nn.Linear(sizes.classifier_size, outputs) for _ in range(2))
+
+    def branches(self, encoding: Encoding) -> list[Tensor]:
+        halves = self.dropout(encoding.joint).chunk(2, dim=1)
+        return [layer(half) for layer, half in zip(self.output, halves, strict=True)]
+
+    def forward(self, encoding: Encoding) -> Tensor:
+        visual, language = self.branches(encoding)
+        return visual + language

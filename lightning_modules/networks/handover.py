@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from datamodules.vocabulary import ANSWER_HEAD
+from lightning_modules.networks.classifiers import EmbeddingClassifier
 from lightning_modules.networks.network import Network
 
 
@@ -21,6 +22,10 @@ def take_classifier(new: Network, old: Network, head: str) -> None:
     """Start a classifier from its namesake, or else from the one that gave the answers."""
     old_head = head if head in old.classifiers else ANSWER_HEAD
     earlier = old.classifiers[old_head].state_dict()
+    if isinstance(new.classifiers[head], EmbeddingClassifier):
+        earlier["vectors"] = new.classifiers[head].vectors
+        new.classifiers[head].load_state_dict(earlier)
+        return
     for name, value in new.classifiers[head].state_dict().items():
         if name.startswith("output."):
             copy_rows(value, new.schema.answers[head], earlier[name], old.schema.answers[old_head])

@@ -43,10 +43,17 @@ class Network(nn.Module):
             features.region_size, sizes.question_size, sizes.attention_size, sizes.input_dropout
         )
         self.grid = GridBranch(features.grid_size, sizes) if sizes.grid_size else None
-        self.fusion = HadamardFusion(features.region_size + sizes.grid_size, sizes)
+        self.attended_size = features.region_size + sizes.grid_size
+        self.fusion = self.new_fusion()
         self.classifiers = nn.ModuleDict(
-            {head: Classifier(sizes, len(answers)) for head, answers in schema.answers.items()}
+            {head: self.new_classifier(len(answers)) for head, answers in schema.answers.items()}
         )
+
+    def new_fusion(self) -> nn.Module:
+        return HadamardFusion(self.attended_size, self.architecture)
+
+    def new_classifier(self, outputs: int) -> nn.Module:
+        return Classifier(self.architecture, outputs)
 
     def encode(self, *batches: Batch) -> list[Encoding]:
         """An encoding for each batch. Several go through the dense layers as one."""

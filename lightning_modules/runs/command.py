@@ -25,6 +25,7 @@ from lightning_modules.stage import Stage
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 EARLIER_STAGES = {
+    "pretrain_model": "Pretrains on Visual Genome first. Its result is cached.",
     "source_model": "Trains on the source's questions first. Its result is cached.",
     "align_model": "Adapts without the target's answers next. Its result is cached.",
 }

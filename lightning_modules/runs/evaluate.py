@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pytorch_lightning.cli import LightningArgumentParser
 
-from datamodules.cache import replacing
+from datamodules.cache import write_text
 from datamodules.description import describe
 from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
@@ -109,13 +109,13 @@ class Validate(_Evaluate):
             for r, one, score in zip(records, predictions, scores, strict=True)
         )
         inputs = {
-            "checkpoints": [str(checkpoint.path.resolve()) for checkpoint in self.checkpoints],
+            "checkpoints": [checkpoint.identity for checkpoint in self.checkpoints],
             "data": describe(self.datamodule),
         }
         try:
             folder = self.config.output or self.new_output_folder()
-            _write(folder / PREDICTIONS, "".join(f"{json.dumps(line)}\n" for line in lines))
-            _write(folder / SCORES, json.dumps(result | inputs, indent=2))
+            write_text(folder / PREDICTIONS, "".join(f"{json.dumps(line)}\n" for line in lines))
+            write_text(folder / SCORES, json.dumps(result | inputs, indent=2))
             log.info("The scores and every answer are in %s", folder)
         except OSError as error:  # A read-only checkpoint folder must not cost the score.
             log.warning("The answers were not saved (%s). Choose a folder with --output.", error)
@@ -149,14 +149,11 @@ class Predict(_Evaluate):
         path = self.config.output or self.new_output_folder()
         path = path / "submission.json" if path.is_dir() else path
         named = list(zip(map(dataset.entry, table.records()), predictions, strict=True))
-        _write(path, json.dumps([entry | {"answer": one.answer} for entry, one in named]))
+        write_text(path, json.dumps([entry | {"answer": one.answer} for entry, one in named]))
         if isinstance(dataset, VizWiz):
             confidences = [entry | {"answerable": one.answerable} for entry, one in named]
-            _write(second := path.with_stem(f"{path.stem}_answerability"), json.dumps(confidences))
+            write_text(
+                second := path.with_stem(f"{path.stem}_answerability"), json.dumps(confidences)
+            )
             log.info("The answerability task's submission is %s", second)
         return path
-
-
-def _write(path: Path, text: str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, "utf-8")

@@ -20,7 +20,7 @@ from lightning_modules.adaptation import require_pair
 from lightning_modules.checkpoint import FORMAT_VERSION, Checkpoint
 from lightning_modules.runs import tracking
 from lightning_modules.runs.command import EARLIER_STAGES, Command
-from lightning_modules.runs.folders import BEST, CONFIG, LAST, new_folder
+from lightning_modules.runs.folders import BEST, CONFIG, FINISHED, LAST, METRICS, new_folder
 from lightning_modules.runs.progress import StepBar
 from lightning_modules.runs.ranks import Ranks
 from lightning_modules.stage import SCORE, Stage
@@ -66,7 +66,8 @@ class Fit(Command):
         data = model.data_from(self.datamodule)
         earlier = [] if resumed else self._earlier_stages(model)
         parts = list(dict.fromkeys([data, *(part for _, _, part in earlier)]))
-        for part in [self.datamodule] if earlier else parts:
+        # A pair names both datasets' faults at once, so it goes first.
+        for part in dict.fromkeys([self.datamodule] * bool(earlier) + parts):
             part.check()
         for part in parts:
             part.vectors_for(part.training_words([]))
@@ -76,6 +77,7 @@ class Fit(Command):
         self.ranks = Ranks(self.bare_trainer())
         self.seed = self.ranks.from_first(lambda: int(self.config.seed_everything))
         folder = resumed.parent if resumed else self.ranks.from_first(self._new_run_folder)
+        self.ranks.from_first(lambda: data.save_into(folder))
         start = resumed
         for key, stage, part in earlier:
             stage.architecture = stage.architecture or model.architecture
@@ -94,6 +96,7 @@ class Fit(Command):
         self._train("model", model, data, folder, settings, resumed)
         if not self.ranks.is_first:
             return None
+        (folder / FINISHED).touch()
         for tracker in trackers:
             tracking.finish(tracker, folder / BEST, data)
         return folder / BEST
@@ -132,7 +135,6 @@ class Fit(Command):
         folder = new_folder(root, name)
         self.config.name = name
         (folder / CONFIG).write_text(self.parser.dump(self.config, skip_none=False), "utf-8")
-        self.datamodule.save_into(folder)
         log.info("Run folder: %s", folder)
         return folder
 
@@ -212,4 +214,4 @@ def _callbacks(key: str, stage: Stage, folder: Path, settings: dict[str, Any]) -
 def _loggers(folder: Path, configured: Any) -> list[Logger]:
     others = [logger for logger in _listed(configured) if isinstance(logger, Logger)]
     # CSVLogger starts its file anew, so each resumption of a run gets a folder of its own.
-    return [CSVLogger(folder, name="metrics"), *others]
+    return [CSVLogger(folder, name=METRICS), *others]

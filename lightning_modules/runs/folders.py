@@ -1,16 +1,33 @@
 """Run folders and the files in them. No run overwrites another."""
 
+import csv
 from pathlib import Path
 
 BEST, LAST, CONFIG = "best.ckpt", "last.ckpt", "config.yaml"
 SCORES, PREDICTIONS = "scores.json", "predictions.jsonl"
+METRICS, FINISHED = "metrics", "finished"
+
+
+def is_finished(run: Path) -> bool:
+    """A run has a best.ckpt from its first validation on, so that alone does not tell."""
+    return (run / FINISHED).exists()
+
+
+def logged_values(run: Path, metric: str) -> list[float]:
+    """In the order logged, across the run's resumptions."""
+    values = []
+    for part in numbered(run / METRICS, "version"):
+        for file in part.glob("metrics.csv"):
+            rows = csv.DictReader(file.read_text("utf-8").splitlines())
+            values += [float(row[metric]) for row in rows if row.get(metric)]
+    return values
 
 
 def numbered(parent: Path, name: str) -> list[Path]:
     """The folders that `new_folder` made under this name, oldest first."""
     found = {
         int(number): path
-        for path in parent.iterdir()
+        for path in parent.glob("*")
         if (number := path.name.removeprefix(f"{name}_")).isdecimal() and number != path.name
     }
     return [found[number] for number in sorted(found)]

@@ -1,0 +1,130 @@
+"""The DataModule for pretraining on Visual Genome."""
+
+import json
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DataLoader
+
+from datamodules.base import FeatureDataModule
+from datamodules.cache import built_once, digest
+from datamodules.errors import InputError
+from datamodules.features.store import FeatureStore
+from datamodules.questions import QuestionDataModule
+from datamodules.readers.dataset import Dataset
+from datamodules.readers.detect import as_dataset
+from datamodules.readers.visual_genome import VisualGenome
+from datamodules.splits import some_images
+from datamodules.tasks.corpus import Corpus
+from datamodules.tasks.examples import BlankExamples
+from datamodules.tasks.wordnet import GroupSampler, word_groups
+from datamodules.vocabulary import ANSWER_HEAD, Schema, word_list
+
+log = logging.getLogger(__name__)
+
+VALIDATION_SHARE, VALIDATION_IMAGES = 0.1, 2000
+
+
+class VisualGenomeDataModule(FeatureDataModule):
+    """Blanked descriptions and word groups about boxes. `batch_size` counts images.
+
+    Args:
+        visual_genome: Its folder, or the dataset with its settings.
+        vqa: The questions that the model will be scored on. The images of their evaluation
+            splits stay out of pretraining.
+        keep_evaluation_images: Pretrain on every image instead, as the paper's authors did.
+    """
+
+    def __init__(
+        self,
+        visual_genome: Path | VisualGenome,
+        vqa: Path | Dataset | None = None,
+        keep_evaluation_images: bool = False,
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        if vqa is None and not keep_evaluation_images:
+            raise InputError(
+                "Give the questions' dataset as --data.vqa, so that its evaluation images stay "
+                "out of pretraining. To use every image, set --data.keep_evaluation_images true."
+            )
+        self.visual_genome = VisualGenome.at(visual_genome)
+        self.vqa = None if vqa is None else as_dataset(vqa, self.cache)
+        self.keep_evaluation_images = keep_evaluation_images
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        self.visual_genome.annotations()
+        excluded: set[str] = set()
+        if self.vqa and not self.keep_evaluation_images:
+            excluded = QuestionDataModule(self.vqa, **self.shared_settings()).evaluation_images()
+        return Corpus(self.visual_genome, excluded, self.cache)
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        words = self.corpus.words
+        inputs = words.all, words.synsets, self.visual_genome.min_group
+        path = self.cache / "word_groups" / f"{digest(inputs)}.json"
+        built_once(path, lambda new: new.write_text(json.dumps(word_groups(*inputs)), "utf-8"))
+        return json.loads(path.read_text("utf-8"))
+
+    @cached_property
+    def _is_validation(self) -> np.ndarray:
+        images = self.corpus.images
+        aside = some_images(images, VALIDATION_SHARE, "validation", VALIDATION_IMAGES)
+        return np.array([name in aside for name in images])
+
+    def summary(self) -> dict[str, Any]:
+        corpus = self.corpus
+        return {
+            "objects": len(corpus.words.objects),
+            "attributes": len(corpus.words.attributes),
+            "word_groups": len(self.groups),
+            "images": len(corpus.images),
+            "examples": len(corpus.blanks.answer),
+            "dropped": corpus.dropped,
+        }
+
+    def check(self) -> None:
+        log.info("Visual Genome: %s", json.dumps(self.summary(), indent=2))
+        self.check_images(self.visual_genome, self.corpus.images)
+
+    def save_into(self, run_folder: Path) -> None:
+        (run_folder / "regions.json").write_text(json.dumps(self.summary(), indent=2), "utf-8")
+
+    @cached_property
+    def training_store(self) -> FeatureStore:
+        return self.store_for(self.visual_genome, self.corpus.images)
+
+    @property
+    def training_size(self) -> int:
+        return int((~self._is_validation).sum())
+
+    def training_images(self) -> list[str]:
+        return [self.corpus.images[image] for image in np.flatnonzero(~self._is_validation)]
+
+    def training_words(self, known_words: Sequence[str]) -> list[str]:
+        return word_list(known_words, self.corpus.pool)
+
+    def content(self) -> object:
+        return self.corpus.key, self.groups, self.training_store.stamps_of(self.corpus.images)
+
+    def make_schema(self, known_words: Sequence[str]) -> Schema:
+        words, answers = self.training_words(known_words), {ANSWER_HEAD: self.corpus.words.all}
+        return Schema(words, answers, self.training_store.spec, self.question_tokens)
+
+    def _examples(self, chosen: np.ndarray) -> BlankExamples:
+        groups = GroupSampler(self.corpus.words.all, self.groups)
+        images = np.flatnonzero(chosen)
+        return BlankExamples(self.corpus, images, self.training_store, self.schema, groups)
+
+    def train_dataloader(self) -> DataLoader[object]:
+        return self.training_loader(self._examples(~self._is_validation))
+
+    def val_dataloader(self) -> DataLoader[object]:
+        examples = self._examples(self._is_validation)
+        return self.evaluation_loader(examples, examples.store_rows)

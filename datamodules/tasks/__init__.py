@@ -1,0 +1,1 @@
+"""Task discovery: visual words, blanked descriptions and WordNet groups."""

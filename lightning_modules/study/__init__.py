@@ -1,0 +1,1 @@
+"""Many runs: sweeps over settings, and reports that compare the results."""

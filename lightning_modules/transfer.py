@@ -1,0 +1,91 @@
+"""Transferring the pretrained classifier θ to VQA (Noh et al. 2019, sections 3.3 and 5.4)."""
+
+from dataclasses import replace
+from typing import Any
+
+from datamodules.base import FeatureDataModule
+from datamodules.batches import Batch, Targets
+from datamodules.errors import InputError, some_of
+from datamodules.oov import OOVDataModule
+from datamodules.questions import QuestionDataModule
+from datamodules.tasks.corpus import image_identity
+from datamodules.vocabulary import ANSWER_HEAD, FROZEN_HEAD, Schema, answer_list
+from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.networks.handover import take_classifier
+from lightning_modules.networks.variants import TwoClassifierNetwork
+from lightning_modules.stage import Terms
+from lightning_modules.supervised import SeenAnswersOnly
+
+
+class Transfer(SeenAnswersOnly):
+    """θ is frozen, and a new question encoder and attention learn to use it.
+
+    The answers are pretraining's words, with or without a training example.
+    """
+
+    frozen_head = ANSWER_HEAD
+
+    def schema_for(self, data: FeatureDataModule, start: Checkpoint | None) -> Schema:
+        if start is None or "tasks" not in start.facts:
+            raise InputError(
+                "Transfer starts from a pretrained classifier. Set `pretrain_model`, or give a "
+                "pretraining run's best.ckpt as --model.start_from."
+            )
+        assert isinstance(data, QuestionDataModule)
+        if "pretrained_on" in start.facts:
+            _require_unmet_images(data, start)
+        words = start.schema.answers.get(FROZEN_HEAD, start.schema.answers[ANSWER_HEAD])
+        return replace(data.make_schema([]), answers=self.answers_for(data, words))
+
+    def answers_for(self, data: QuestionDataModule, words: list[str]) -> dict[str, list[str]]:
+        return {ANSWER_HEAD: words}
+
+    def take_over(self, start: Checkpoint) -> None:
+        network, pretrained = self.network, start.network
+        self.tasks = start.facts["tasks"]
+        network.standardiser.load_state_dict(pretrained.standardiser.state_dict())
+        network.fusion.load_state_dict(pretrained.fusion.state_dict())
+        for head in network.classifiers:
+            take_classifier(network, pretrained, head)
+        network.fusion.requires_grad_(False)
+        network.classifiers[self.frozen_head].requires_grad_(False)
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"tasks": self.tasks}
+
+
+class TwoClassifierTransfer(Transfer):
+    """Beside the frozen θ, a copy is fine-tuned, with rows for the answers that θ lacks."""
+
+    frozen_head = FROZEN_HEAD
+    network: TwoClassifierNetwork
+
+    def answers_for(self, data: QuestionDataModule, words: list[str]) -> dict[str, list[str]]:
+        every = answer_list(words, data.training_answers(), data.dataset.rule)
+        return {ANSWER_HEAD: every, FROZEN_HEAD: words}
+
+    def take_over(self, start: Checkpoint) -> None:
+        if start.architecture.classifier != "mlp":
+            raise InputError(f"Two classifiers need the mlp classifier, which {start.path} lacks.")
+        super().take_over(start)
+        self.network.tuned_fusion.load_state_dict(start.network.fusion.state_dict())
+
+    def terms(self, batch: Batch) -> Terms:
+        frozen, summed = self.network.frozen_and_summed(self.network.encode(batch)[0])
+        known = batch.targets.answers < frozen.shape[1]
+        visual = Targets(batch.targets.answers * known, batch.targets.scores * known)
+        return {
+            "classification": (1.0, self.answer_loss(summed, batch.targets)),
+            "frozen_classification": (1.0, self.answer_loss(frozen, visual)),
+        }
+
+
+def _require_unmet_images(data: QuestionDataModule, pretrained: Checkpoint) -> None:
+    """The default protocol's promise also holds for a checkpoint from another run."""
+    if isinstance(data, OOVDataModule) and data.protocol == "separate_images":
+        met = set(pretrained.facts["pretrained_on"])
+        if leaked := [name for name in data.reported.image.used() if image_identity(name) in met]:
+            raise InputError(
+                f"{pretrained.path} was pretrained on test images ({some_of(leaked)}). Pretrain "
+                f"with --data.vqa {data.dataset.root}, or set --data.protocol authors."
+            )

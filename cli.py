@@ -30,7 +30,7 @@ COMMANDS = {
 }
 
 
-def call_with(function: Callable[..., Any], args: Sequence[str]) -> object:
+def call_with(function: Callable[..., Any], args: Sequence[str] | None = None) -> object:
     """Call a function with the options that its typed signature defines.
 
     Positional-only parameters are positional here too, and a list takes several values. Unlike
@@ -39,7 +39,7 @@ def call_with(function: Callable[..., Any], args: Sequence[str]) -> object:
     documentation = docstring_parser.parse(function.__doc__ or "")
     purposes = {parameter.arg_name: parameter.description for parameter in documentation.params}
     parser = argparse.ArgumentParser(
-        prog=f"cli.py {function.__name__}",
+        prog=None if args is None else f"cli.py {function.__name__}",
         description=documentation.short_description,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )

@@ -32,6 +32,8 @@ model:
       fused_size: 4096
       classifier_size: 2048
       grid_size: 2048
+      dropout: 0.5
+      input_dropout: 0.2
     schedule: *paper
     lambda_j: 0.025
     lambda_mm: 0.008

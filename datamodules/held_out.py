@@ -1,7 +1,7 @@
-"""Which visual words are held out of VQA training, and which questions that concerns."""
+"""Which visual words are held out of VQA training."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +43,3 @@ def read_words(given: Path | Sequence[str]) -> list[str]:
     if not (words := sorted(set(map(plain_spelling, lines)) - {""})):
         raise InputError(f"data.held_out {given} has no words. Write a word or phrase a line.")
     return words
-
-
-def answered_with(table: Table, words: Collection[str]) -> np.ndarray:
-    """Which questions have one of the words among their annotators' answers."""
-    wanted = set(map(plain_spelling, words))
-    among = table.answers.lookup((plain_spelling(a) in wanted for a in table.answers.pool), False)
-    return among[table.answers.ids].any(1)

@@ -11,14 +11,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from datamodules.errors import InputError, some_of
-from datamodules.held_out import answered_with, draw_words, read_words
+from datamodules.held_out import draw_words, read_words
 from datamodules.questions import FitTables, QuestionDataModule
 from datamodules.readers.dataset import SPLITS, Dataset
 from datamodules.readers.visual_genome import VisualGenome
 from datamodules.regions import VisualGenomeDataModule
 from datamodules.scoring.rules import plain_spelling
 from datamodules.scoring.summary import percent
-from datamodules.splits import also_in
+from datamodules.splits import also_in, answered_with
 from datamodules.table import Table
 from datamodules.vocabulary import ANSWER_HEAD, Schema, answer_list
 

@@ -14,7 +14,7 @@ from datamodules.examples import QuestionExamples
 from datamodules.features.store import FeatureStore
 from datamodules.readers.dataset import SPLITS, Dataset, Split
 from datamodules.readers.detect import as_dataset
-from datamodules.splits import also_in, on_images, question_digests, some_images
+from datamodules.splits import also_in, answered_with, on_images, question_digests, some_images
 from datamodules.table import Table, annotations_key, load_table
 from datamodules.vocabulary import ANSWER_HEAD, Schema, commonest_answers, word_list
 
@@ -99,8 +99,9 @@ class QuestionDataModule(FeatureDataModule):
             images = some_images(train.image.used(), SELECTION_SHARE, "selection", SELECTION_IMAGES)
             aside = on_images(train, images)
             return FitTables(train[~aside], train[aside])
-        train = self._apart_from(train, "train", self.reported, "test")
-        return FitTables(train, self._apart_from(self.table("val"), "val", self.reported, "test"))
+        test = self.table("test")
+        train = self._apart_from(train, "train", test, "test")
+        return FitTables(train, self._apart_from(self.table("val"), "val", test, "test"))
 
     def _apart_from(self, table: Table, name: Split, other: Table, other_name: Split) -> Table:
         repeated = also_in(table, other)
@@ -126,7 +127,16 @@ class QuestionDataModule(FeatureDataModule):
 
     @property
     def training_size(self) -> int:
-        return len(self.tables.train)
+        return len(self.trained)
+
+    @cached_property
+    def trained(self) -> Table:
+        """The questions that training batches are drawn from."""
+        return self.tables.train
+
+    def train_only_on(self, answers: Sequence[str]) -> None:
+        """Skip the questions that a classifier with these answers could learn nothing from."""
+        self.trained = self.tables.train[answered_with(self.tables.train, answers)]
 
     def training_images(self) -> list[str]:
         return self.tables.train.image.used()
@@ -162,7 +172,7 @@ class QuestionDataModule(FeatureDataModule):
         return self.evaluation_loader(examples, examples.store_rows)
 
     def train_dataloader(self) -> DataLoader[object]:
-        return self.training_loader(self.examples(self.tables.train, self.schema))
+        return self.training_loader(self.examples(self.trained, self.schema))
 
     def val_dataloader(self) -> DataLoader[object]:
         data = self.validated

@@ -2,11 +2,12 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from datamodules.cache import digest
+from datamodules.scoring.rules import plain_spelling
 from datamodules.table import Table
 
 
@@ -40,3 +41,10 @@ def also_in(table: Table, other: Table) -> np.ndarray:
 def question_digests(table: Table) -> list[str]:
     """One short value a question, by which a checkpoint remembers what it was chosen on."""
     return [digest(pair) for pair in table.pairs()]
+
+
+def answered_with(table: Table, words: Collection[str]) -> np.ndarray:
+    """Which questions have one of the words among their annotators' answers."""
+    wanted = set(map(plain_spelling, words))
+    among = table.answers.lookup((plain_spelling(a) in wanted for a in table.answers.pool), False)
+    return among[table.answers.ids].any(1)

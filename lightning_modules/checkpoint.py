@@ -42,10 +42,10 @@ class Checkpoint:
             raise InputError(f"There is no checkpoint {path}. Name a run folder's best.ckpt.")
         try:
             self.content = torch.load(self.path, "cpu", weights_only=True, mmap=True)
-        except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError) as error:
+        except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError) as error:
             raise InputError(
-                f"{path} is damaged, or is not a checkpoint of tensors and plain values. "
-                "Name a run folder's best.ckpt."
+                f"{path} is damaged or unreadable, or is not a checkpoint of tensors and plain "
+                "values. Name a run folder's best.ckpt."
             ) from error
         if not isinstance(self.content, dict) or SECTION not in self.content:
             raise InputError(f"{path} was not made by vqa-transfer. Name a run's best.ckpt.")

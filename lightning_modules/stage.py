@@ -79,14 +79,17 @@ class Stage(LightningModule, ABC):
         return self.global_step / self.steps
 
     def setup(self, stage: str) -> None:
-        if self.data_from(self.data) is not self.data:
-            raise InputError(f"Give the Trainer `model.data_from(data)` for {type(self).__name__}.")
-        if not hasattr(self, "network"):
-            start = Checkpoint(self.start_from) if self.start_from else None
-            self.build(self.data, start)
-        self.data.schema = self.network.schema
+        self.attach(self.data)
         self.seed = torch.initial_seed()
         self.steps = self.planned_steps(self.data, self.trainer)
+
+    def attach(self, data: FeatureDataModule) -> None:
+        """Build the network if that is not done, and have the data speak in its ids."""
+        if self.data_from(data) is not data:
+            raise InputError(f"Give the Trainer `model.data_from(data)` for {type(self).__name__}.")
+        if not hasattr(self, "network"):
+            self.build(data, Checkpoint(self.start_from) if self.start_from else None)
+        data.schema = self.network.schema
 
     def planned_steps(self, data: FeatureDataModule, limits: Any) -> int:
         """The schedule's length, unless the trainer's `max_steps` or `max_epochs` gives one."""

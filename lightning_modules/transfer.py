@@ -40,6 +40,11 @@ class Transfer(SeenAnswersOnly):
     def answers_for(self, data: QuestionDataModule, words: list[str]) -> dict[str, list[str]]:
         return {ANSWER_HEAD: words}
 
+    def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
+        super().build(data, start)
+        assert isinstance(data, QuestionDataModule)
+        data.train_only_on(self.network.schema.answers[ANSWER_HEAD])
+
     def take_over(self, start: Checkpoint) -> None:
         network, pretrained = self.network, start.network
         self.tasks = start.facts["tasks"]

@@ -21,13 +21,13 @@ class Architecture:
         classifier: An MLP on the joint embedding, or one of Noh et al.'s two baselines.
     """
 
-    question_size: int = 512
-    attention_size: int = 512
-    fused_size: int = 1024
-    classifier_size: int = 1024
-    grid_size: int = 512
-    dropout: float = 0.5
-    input_dropout: float = 0.2
+    question_size: int = 384
+    attention_size: int = 256
+    fused_size: int = 768
+    classifier_size: int = 512
+    grid_size: int = 256
+    dropout: float = 0.3
+    input_dropout: float = 0.4
     classifier: Literal["mlp", "separable", "answer_embedding"] = "mlp"
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ from datamodules.base import FeatureDataModule
 from datamodules.errors import InputError
 from datamodules.hardware import best_device, has_bf16, keep_freed_memory
 from lightning_modules.checkpoint import Checkpoint
-from lightning_modules.runs.saved_config import foreign_classes
+from lightning_modules.runs.saved_config import foreign_parts
 from lightning_modules.stage import Stage
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -93,10 +93,10 @@ class Command(LightningCLI, ABC):
         config = Checkpoint(path).facts["config"]
         saved = {key: config[key] for key in self.saved_sections if config.get(key) is not None}
         # Parsing imports what a class_path names, and a checkpoint must not choose that.
-        if foreign := [name for k in ("data", "model") for name in foreign_classes(saved.get(k))]:
+        if foreign := foreign_parts(saved):
             if self.config_files:
                 return []
-            raise InputError(f"{path} names the class {foreign[0]}. Give its run's --config too.")
+            raise InputError(f"{path} needs {foreign[0]} from outside. Give its --config too.")
         return [f"--config={json.dumps(saved)}"]
 
     def instantiate_classes(self) -> None:
@@ -109,7 +109,10 @@ class Command(LightningCLI, ABC):
             settings.precision = "bf16-mixed" if has_bf16(device) else "32-true"
         if str(settings.precision) not in ("32", "32-true", "bf16", "bf16-mixed", "16-mixed"):
             raise InputError("Set trainer.precision to 32-true, bf16-mixed or 16-mixed.")
-        self.config_init = self.parser.instantiate_classes(self.config)
+        try:
+            self.config_init = self.parser.instantiate_classes(self.config)
+        except ValueError as error:
+            raise InputError(_first_cause(error)) from error
         self.datamodule = self.config_init.data
 
     def new_trainer(self, **settings: Any) -> Trainer:
@@ -133,6 +136,13 @@ class Command(LightningCLI, ABC):
         """Progress goes to stderr, which leaves stdout to the result."""
         with redirect_stdout(sys.stderr):
             return self.run()
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """A constructor's own complaint, without the parser's list of the types that it tried."""
+    while not isinstance(error, InputError) and error.__cause__:
+        error = error.__cause__
+    return error
 
 
 def _quieten_lightning() -> None:

@@ -23,18 +23,12 @@ from lightning_modules.runs.command import EARLIER_STAGES, Command
 from lightning_modules.runs.folders import BEST, CONFIG, FINISHED, LAST, METRICS, new_folder
 from lightning_modules.runs.progress import StepBar
 from lightning_modules.runs.ranks import Ranks
+from lightning_modules.runs.saved_config import TRAINER_SETTINGS
 from lightning_modules.stage import SCORE, Stage
 
 log = logging.getLogger(__name__)
 
-# The Trainer's settings that change a stage's weights, and those for the last stage alone.
-_AFFECTING = (
-    "precision",
-    "accumulate_grad_batches",
-    "gradient_clip_val",
-    "gradient_clip_algorithm",
-    "fast_dev_run",
-)
+# An earlier stage takes these defaults in place of the configured Trainer's.
 _LAST_STAGE_ONLY = {
     "max_steps": -1,
     "max_epochs": None,
@@ -54,7 +48,7 @@ _LAST_STAGE_ONLY = {
 class Fit(Command):
     """Train a model into a new run folder, after any earlier stage that the config names."""
 
-    saved_sections = ("seed_everything", "data", "model")
+    saved_sections = ("seed_everything", "data", "model", "trainer")
     checkpoint_help = "A run's last.ckpt, to resume that run."
     usage = "Give a config that names `model` and `data`, such as --config configs/da_custom.yaml."
 
@@ -86,7 +80,7 @@ class Fit(Command):
             if self.ranks.is_first:
                 shutil.copyfile(start, folder / f"{key.removesuffix('_model')}.ckpt")
 
-        model.config = self._config_for(model, self.datamodule)
+        model.config = self._config_for(model, self.datamodule, vars(self.config.trainer))
         model.start_from = start or model.start_from
         tracking.keep_in(folder, _listed(self.config.trainer.logger))
         settings = vars(self.parser.instantiate_classes(self.config).trainer)
@@ -138,22 +132,31 @@ class Fit(Command):
         log.info("Run folder: %s", folder)
         return folder
 
-    def _config_for(self, stage: Stage, data: FeatureDataModule) -> dict[str, Any]:
+    def _config_for(
+        self, stage: Stage, data: FeatureDataModule, settings: dict[str, Any]
+    ) -> dict[str, Any]:
         model = describe(stage)
         model["init_args"]["network"] = describe(stage.architecture)
-        return {"seed_everything": self.seed, "data": describe(data), "model": model}
+        trainer = {name: settings[name] for name in TRAINER_SETTINGS}
+        return {
+            "seed_everything": self.seed,
+            "data": describe(data),
+            "model": model,
+            "trainer": trainer,
+        }
 
     def _cached(self, key: str, stage: Stage, data: FeatureDataModule) -> Path:
         """The stage's checkpoint, trained now unless a run with equal settings has done so."""
         settings = vars(self.config_init.trainer) | _LAST_STAGE_ONLY
-        stage.config = self._config_for(stage, data)
+        stage.config = self._config_for(stage, data, settings)
         identity = digest(
             FORMAT_VERSION,
             self.seed,
             stage.config["model"],
             stage.start_from and stamp(stage.start_from),
             data.fingerprint(),
-            [settings[name] for name in _AFFECTING],
+            stage.config["trainer"],
+            settings["fast_dev_run"],
         )
         folder = data.cache / "stages" / self.ranks.from_first(lambda: identity)
         result = folder / "model.ckpt"
@@ -178,6 +181,7 @@ class Fit(Command):
         resumed: Path | None,
     ) -> None:
         seed_everything(self.seed, verbose=False)  # The same weights whatever came from the cache.
+        stage.attach(data)
         steps = stage.planned_steps(data, SimpleNamespace(**settings))
         settings = settings | {"max_steps": steps, "max_epochs": -1, "default_root_dir": folder}
         if settings["val_check_interval"] is None and settings["check_val_every_n_epoch"] == 1:

@@ -15,7 +15,26 @@ _OWN = {
 }
 
 
-def foreign_classes(described: Any) -> Iterator[str]:
+# Those that change the weights, so that a resumed run needs them. Each is a number or a name.
+TRAINER_SETTINGS = (
+    "precision",
+    "accumulate_grad_batches",
+    "gradient_clip_val",
+    "gradient_clip_algorithm",
+    "max_steps",
+    "max_epochs",
+    "limit_train_batches",
+    "val_check_interval",
+)
+
+
+def foreign_parts(config: dict[str, Any]) -> list[str]:
+    """Whatever in a saved config a checkpoint of this project would not have by itself."""
+    classes = [name for key in ("data", "model") for name in _foreign_classes(config.get(key))]
+    return classes + [str(key) for key in config.get("trainer", ()) if key not in TRAINER_SETTINGS]
+
+
+def _foreign_classes(described: Any) -> Iterator[str]:
     """What parsing this object's description would import from outside the project."""
     if described is None:
         return
@@ -29,7 +48,7 @@ def foreign_classes(described: Any) -> Iterator[str]:
     objects = set(_object_arguments(_OWN[str(path)]))
     for name, value in described["init_args"].items():
         if name.partition(".")[0] in objects or "." in name:
-            yield from foreign_classes(value) if name in objects else [name]
+            yield from _foreign_classes(value) if name in objects else [name]
 
 
 def _object_arguments(cls: type) -> Iterator[str]:

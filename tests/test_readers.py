@@ -1,0 +1,162 @@
+import contextlib
+import json
+import shutil
+import tarfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from datamodules import Folder, InputError, QuestionDataModule, VizWiz, VQAv2
+from datamodules.readers.folder import records_from
+from datamodules.word_vectors import load_word_vectors
+from tests.generated import read_csv, write_csv
+
+CLEAN = [("pics/é.jpg", "What, is it?", ("None",)), ("b.jpg", "Which?", ("007",))]
+
+
+def read(path, text):
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return [(r.image, r.question, r.answers) for r in records_from(path, "required")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", 'image,question,answer\npics/é.jpg,"What, is it?",None\nb.jpg,Which?,007'),
+        (
+            "t.csv",
+            "\ufeffImage; Question ;ANSWER\r\npics\\é.jpg;What, is it?;None\r\n;;\r\n./b.jpg;Which?;007",
+        ),
+        (
+            "t.tsv",
+            "My data\n\nid\timage\tquestion\tanswer\n1\tpics/e\u0301.jpg\tWhat, is it?\tNone\n2\tb.jpg\tWhich?\t007\t",
+        ),
+        (
+            "t.jsonl",
+            '{"image":"pics/é.jpg","question":"What, is it?","answer":"None"}\n\n{"image":"b.jpg","question":"Which?","answers":["007"]}',
+        ),
+        (
+            "t.json",
+            '\ufeff[{"Image":"pics/é.jpg","question":"What, is it?","answers":[{"answer":"None"}]},{"image":"b.jpg","question":"Which?","answer":"007"}]',
+        ),
+    ],
+)
+def test_tables_as_people_save_them_read_the_same(tmp_path, name, text):
+    assert read(tmp_path / name, text) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '["red", "a, b", 2]',
+        "['red', 'a, b', 2]",
+        "['red' 'a, b' '2']",
+        "red|a, b | 2",
+        "red;a, b;2",
+    ],
+)
+def test_several_answers_in_a_cell(tmp_path, cell):
+    write_csv(path := tmp_path / "t.csv", [["a.jpg", "q", cell]], ["image", "question", "answers"])
+    assert records_from(path, "required")[0].answers == ("red", "a, b", "2")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.csv", "photo,question,answer\na,b,c", "no header with the columns image and question"),
+        ("t.csv", "image,question,answer\na,b,c\na,b,c,d", "line 3 has 4 cells"),
+        ("t.csv", 'image,question,answer\na,"b,c\na,b,c', "line 2: .*double quotes"),
+        ("t.csv", "image,question,answer\na,b,c\na,b,", "line 3: there is no `answer`"),
+        ("t.csv", 'image,question,answers\na,b,"c, d"', "line 2: .*one answer or several"),
+        ("t.csv", "image,question,answer\na,é,c".encode("cp1252"), "line 2: the text is not UTF-8"),
+        ("t.csv", f"image,question,answer\na,{'b' * 2001},c", "line 2: .* past 2,000"),
+        ("t.csv", "image,question,answer\n", "has no questions"),
+        ("t.jsonl", '{"image":"a","question":"b","answer":"c"}\n{"image":', "line 2 is not valid"),
+        ("t.json", '[{"image":"a","answer":"c"}]', "entry 1: there is no `question`"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_faulty_table_is_refused_by_its_place(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read(tmp_path / name, text)
+
+
+@given(
+    start=st.sampled_from(
+        ["image,question,answers\n", '{"image":"a","question":"b","answers":', ""]
+    ),
+    text=st.text(st.sampled_from("a1,;|\"'[]{}:\\\n\r\t \0é"), max_size=30),
+    suffix=st.sampled_from([".csv", ".jsonl", ".json"]),
+)
+def test_no_text_crashes_the_reader(tmp_path_factory, start, text, suffix):
+    with contextlib.suppress(InputError):
+        rows = read(tmp_path_factory.getbasetemp() / f"fuzzed{suffix}", start + text)
+        assert all(image and answers for image, _, answers in rows)
+
+
+@pytest.mark.parametrize(("layout", "name"), [(VQAv2, "vqa"), (VizWiz, "vizwiz")])
+def test_zipped_official_files_read_as_unpacked_ones(project, tmp_path, layout, name):
+    shutil.make_archive(tmp_path / "download", "zip", project.data / name)
+    zipped, unpacked = QuestionDataModule(tmp_path).dataset, layout(project.data / name)
+    assert type(zipped) is layout
+    for split in ("train", "val", "test"):
+        records = zipped.read(split)
+        assert records == unpacked.read(split)
+        image = [records[-1].image]
+        [inside], [outside] = (d.image_files(image).values() for d in (zipped, unpacked))
+        assert inside.member and inside.read() == outside.read()
+
+
+def test_vizwiz_2018_is_read_from_its_tar_with_its_long_names(tmp_path):
+    release, name = tmp_path / "release", "VizWiz_train_000000000000.jpg"
+    votes = [{"answer": "unsuitable", "answer_confidence": "yes"}] * 10
+    entry = {"image": name, "question": "?", "answers": votes, "answerable": 0}
+    for path, text in (
+        ("Annotations/train.json", json.dumps([entry | {"answer_type": "unanswerable"}])),
+        ("Annotations/._train.json", "junk"),
+        (f"Images/{name}", "pixels"),
+    ):
+        (release / path).parent.mkdir(parents=True, exist_ok=True)
+        (release / path).write_text(text)
+    (root := tmp_path / "vizwiz").mkdir()
+    with tarfile.open(root / "VizWiz_data_ver1.tar.gz", "w:gz") as archive:
+        archive.add(release, "data")
+    dataset = QuestionDataModule(root, cache_dir=tmp_path / "cache").dataset
+    assert dataset.read("train")[0].answers == ("unsuitable",) * 10
+    assert dataset.image_files([name])[name].path.is_relative_to(tmp_path / "cache")
+
+
+def test_a_users_json_folder_is_not_taken_for_vizwiz(tmp_path):
+    for split in ("train", "val"):
+        entry = {"image": "a.jpg", "question": "?", "answers": ["b"]}
+        (tmp_path / f"{split}.json").write_text(json.dumps([entry]))
+    assert type(QuestionDataModule(tmp_path).dataset) is Folder
+
+
+def test_an_edited_table_never_meets_a_stale_cache(project, tmp_path):
+    rows = read_csv(project.data / "mine" / "train.csv")
+    for answer in ("abc", "xyz"):
+        write_csv(tmp_path / "train.csv", [[*rows[0][:2], answer]])
+        assert QuestionDataModule(tmp_path).table("train").answers.rows() == [(answer,)]
+
+
+def test_glove_gives_each_word_its_line_and_zeros_for_the_rest(tmp_path):
+    (file := tmp_path / "glove.txt").write_text("3 2\ndog 1 2\r\nat home 9 9\nat 3 4\n")
+    vectors = load_word_vectors(str(file), ["at", "cat", "dog"], tmp_path)
+    assert vectors.tolist() == [[3, 4], [0, 0], [1, 2]]
+
+
+def test_a_hub_models_table_gives_the_mean_of_a_words_pieces(tmp_path):
+    import transformers
+
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "dog", "##s"]
+    sizes = {"hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.BertModel(transformers.BertConfig(vocab_size=7, **sizes))
+    model.save_pretrained(tmp_path / "bert")
+    tokenizer = transformers.BertTokenizer({piece: n for n, piece in enumerate(pieces)})
+    tokenizer.save_pretrained(tmp_path / "bert")
+    vectors = load_word_vectors(str(tmp_path / "bert"), ["dogs", "cat"], tmp_path)
+    table = model.get_input_embeddings().weight.detach()
+    assert vectors[0] == pytest.approx((table[5:].mean(0) * 0.4 / table.std()).numpy(), abs=1e-6)
+    assert not vectors[1].any()

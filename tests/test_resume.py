@@ -1,0 +1,109 @@
+"""A run that is stopped in mid-epoch ends with the weights of one left alone."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from pytorch_lightning.callbacks import Callback
+
+from lightning_modules.runs.folders import logged_values
+from lightning_modules.stage import Stage
+from tests.helpers import command, error_of, run, same_weights, short, weights
+
+
+# Saves at steps 5, 10 and 15; an epoch has 8 steps or more, or 3 in pretraining.
+def longer(*stages):
+    options = [option for stage in stages for option in short(stage, steps=15)]
+    return [*options, *(f"--{stage}.schedule.validations=3" for stage in stages)]
+
+
+class KilledError(Exception):
+    pass
+
+
+class Kill(Callback):
+    def on_train_batch_start(self, trainer, *_):
+        if trainer.global_step == 12:
+            os.killpg(0, signal.SIGKILL)
+
+
+def stop_once(monkeypatch, step):
+    """Stop each stage, the first time that it reaches this step."""
+    stopped, training_step = set(), Stage.training_step
+
+    def stopping(self, batch, index):
+        stage = str(self.trainer.default_root_dir)
+        if self.global_step == step and stage not in stopped:
+            stopped.add(stage)
+            raise KilledError
+        return training_step(self, batch, index)
+
+    monkeypatch.setattr(Stage, "training_step", stopping)
+    return stopped
+
+
+@pytest.mark.parametrize(
+    ("method", "workers", "step"),
+    [
+        (None, 2, 7),
+        ("dann", 0, 12),
+        ("adda", 0, 7),
+        ("wdgrl", 0, 7),
+        ("sdt", 0, 12),
+        ("transfer_oov", 2, 7),
+        ("transfer_mixed", 0, 12),
+    ],
+)
+def test_every_stage_resumes_to_the_same_weights(
+    project, tmp_path, monkeypatch, method, workers, step
+):
+    if str(method).startswith("transfer"):
+        stages, arguments = ["pretrain_model", "model"], project.transferring(base=method)
+    else:
+        stages = ["source_model", "model"] + ["align_model"] * (method in ("dann", "adda", "wdgrl"))
+        arguments = project.adaptation(method=method)
+    arguments += [*longer(*stages), f"--data.num_workers={workers}"]
+
+    def places(name):
+        return (
+            f"--data.cache_dir={tmp_path / name}",
+            f"--trainer.default_root_dir={tmp_path / name}",
+        )
+
+    alone = run("fit", *arguments, *places("alone")).parent
+    stopped = stop_once(monkeypatch, step)
+    for _ in stages:
+        with pytest.raises(KilledError):
+            run("fit", *arguments, *places("stopped"))
+    [last] = tmp_path.glob("stopped/*/last.ckpt")
+    assert len(stopped) == len(stages)
+    assert run("fit", *arguments, *places("stopped"), "--ckpt_path", last).parent == last.parent
+    for checkpoint in alone.glob("*.ckpt"):
+        assert same_weights(weights(checkpoint), weights(last.with_name(checkpoint.name)))
+    assert (
+        logged_values(last.parent, "val/best_score")[-1]
+        == logged_values(alone, "val/best_score")[-1]
+    )
+
+
+def test_a_killed_process_resumes_from_its_checkpoint_alone(project, tmp_path):
+    arguments = project.adaptation(*longer("model"), "--data.num_workers=1")
+    alone = run("fit", *arguments).with_name("last.ckpt")
+    killing = f"--trainer.callbacks={__name__}.Kill", f"--trainer.default_root_dir={tmp_path}"
+    killed = subprocess.run(
+        command("fit", *arguments, *killing), start_new_session=True, timeout=200
+    )
+    assert killed.returncode == -signal.SIGKILL
+    [last] = tmp_path.glob("*/last.ckpt")
+    assert not same_weights(weights(last), weights(alone))
+    run("fit", "--ckpt_path", last)
+    assert same_weights(weights(last), weights(alone))
+
+
+def test_resuming_refuses_other_data_and_a_checkpoint_without_an_optimiser(project, adapted):
+    assert "last.ckpt" in error_of("fit", "--ckpt_path", adapted)
+    other = f"--data.target={project.data / 'vizwiz'}"
+    assert "cannot be resumed" in error_of(
+        "fit", "--ckpt_path", adapted.with_name("last.ckpt"), other
+    )

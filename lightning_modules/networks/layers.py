@@ -47,5 +47,5 @@ class Standardiser(nn.Module):
         self.shift = -mean * self.scale
 
     def forward(self, features: Tensor) -> Tensor:
-        dtype = compute_dtype(features.device)
-        return features.to(dtype, copy=True).mul_(self.scale).add_(self.shift.to(dtype))
+        standard = features.to(torch.float32, copy=True).mul_(self.scale).add_(self.shift)
+        return standard.to(compute_dtype(features.device))

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from datamodules.batches import Text
-from lightning_modules.networks.layers import Dropout
+from lightning_modules.networks.layers import Dropout, compute_dtype
+from lightning_modules.networks.packed_gru import last_states
 
 
 def join_texts(*texts: Text) -> Text:
@@ -28,5 +29,5 @@ class TextEncoder(nn.Module):
     def forward(self, text: Text) -> Tensor:
         lengths = torch.from_numpy(text.lengths)
         packed = pack_padded_sequence(text.tokens, lengths, batch_first=True, enforce_sorted=False)
-        _, state = self.gru(packed._replace(data=self.dropout(self.embedding(packed.data))))
-        return state[0]
+        words = self.embedding(packed.data).to(compute_dtype(packed.data.device))
+        return last_states(self.gru, packed._replace(data=self.dropout(words)))

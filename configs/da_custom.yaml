@@ -10,6 +10,7 @@ source_model:
 model:
   class_path: lightning_modules.MultiModalAdaptation
   init_args:
+    network: {rows_from_words: true}
     schedule: {learning_rate: 0.003, weight_decay: 0.1, warmup_steps: 20, epochs: 12, min_steps: 150, max_steps: 12000}
     lambda_j: 0.025
     lambda_mm: 0.008

@@ -145,8 +145,6 @@ class FeatureDataModule(LightningDataModule, ABC):
 
     def phrase_vectors(self, phrases: Sequence[str]) -> Tensor:
         """The mean of each phrase's word vectors."""
-        if self.word_vectors is None:
-            raise InputError("The answer_embedding classifier needs data.word_vectors. Set it.")
         words = Strings.of([tokenise(phrase) for phrase in phrases])
         vectors = F.pad(self.vectors_for(words.pool), (0, 0, 0, 1))  # Padding takes the last row.
         ids = torch.from_numpy(words.ids).long()

@@ -33,7 +33,8 @@ class Pretraining(Stage):
     ) -> None:
         super().__init__(**settings)
         self.tasks = tasks
-        self.accuracy = MeanMetric()
+        self.accuracy, self.log_normaliser = MeanMetric(), MeanMetric()
+        self.logit_level = 0.0
 
     def data_from(self, data: FeatureDataModule) -> FeatureDataModule:
         if isinstance(data, OOVDataModule):
@@ -81,15 +82,18 @@ class Pretraining(Stage):
     def validation_step(self, batch: BlankBatch | None) -> None:
         if batch is None:
             self.accuracy.update(0.0, weight=0.0)
+            self.log_normaliser.update(0.0, weight=0.0)
             return
         for encoding in self.encode(batch).values():
-            self.accuracy.update(
-                100.0 * (self.network.classify(encoding).argmax(1) == batch.answers)
-            )
+            logits = self.network.classify(encoding).float()
+            self.accuracy.update(100.0 * (logits.argmax(1) == batch.answers))
+            self.log_normaliser.update(logits.logsumexp(1))
 
     def on_validation_epoch_end(self) -> None:
         self.log_score(self.accuracy.compute())
+        self.logit_level = float(self.log_normaliser.compute())
         self.accuracy.reset()
+        self.log_normaliser.reset()
 
     @torch.no_grad()
     def _group_features(self) -> Tensor | None:
@@ -98,4 +102,5 @@ class Pretraining(Stage):
 
     def facts(self) -> dict[str, Any]:
         tasks = {"groups": self.data.groups, "features": self._group_features()}
+        tasks["logit_level"] = self.logit_level
         return {"tasks": tasks, "pretrained_on": self.data.corpus.identities}

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,12 +14,10 @@ from datamodules.base import FeatureDataModule
 from datamodules.description import describe
 from datamodules.errors import InputError
 from datamodules.vocabulary import FROZEN_HEAD, Schema
-from datamodules.word_vectors import GLOVE_SPREAD
 from lightning_modules.checkpoint import SECTION, Checkpoint, section_for
+from lightning_modules.initialisation import require_same_sizes, start_afresh
 from lightning_modules.networks.architecture import Architecture
-from lightning_modules.networks.classifiers import EmbeddingClassifier
 from lightning_modules.networks.handover import take_all
-from lightning_modules.networks.network import Network
 from lightning_modules.networks.variants import build_network
 from lightning_modules.schedule import Schedule
 
@@ -108,9 +105,9 @@ class Stage(LightningModule, ABC):
         architecture = self.architecture or (start.architecture if start else Architecture())
         vectors = data.vectors_for(schema.words)
         self.network = build_network(architecture, schema, vectors.shape[1])
-        self._start_afresh(data, vectors)
+        start_afresh(self.network, data, vectors)
         if start:
-            _require_same_sizes(self.network, start)
+            require_same_sizes(self.network, start)
             self.take_over(start)
 
     def schema_for(self, data: FeatureDataModule, start: Checkpoint | None) -> Schema:
@@ -120,18 +117,6 @@ class Stage(LightningModule, ABC):
         if FROZEN_HEAD in start.schema.answers:
             raise InputError(f"{start.path} has two classifiers. Start from a model with one.")
         take_all(self.network, start.network)
-
-    @torch.no_grad()
-    def _start_afresh(self, data: FeatureDataModule, vectors: Tensor) -> None:
-        embedding = self.network.text.embedding.weight.mul_(GLOVE_SPREAD)
-        embedding[1:] = vectors.where(vectors.any(1, keepdim=True), embedding)[1:]
-        regions, grid = data.feature_sample()
-        self.network.standardiser.fit(regions)
-        if self.network.grid is not None:
-            self.network.grid.standardiser.fit(grid)
-        for head, classifier in self.network.classifiers.items():
-            if isinstance(classifier, EmbeddingClassifier):
-                classifier.vectors.copy_(data.phrase_vectors(self.network.schema.answers[head]))
 
     def configure_optimizers(self) -> Any:
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -215,15 +200,3 @@ def _seed_device(device: torch.device, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
     else:
         torch.get_device_module(device).manual_seed(seed)
-
-
-def _require_same_sizes(network: Network, start: Checkpoint) -> None:
-    wanted = asdict(network.architecture) | {"word_size": network.word_size}
-    saved = asdict(start.architecture) | {"word_size": start.facts["word_size"]}
-    for name, size in saved.items():
-        if "dropout" not in name and wanted[name] != size:
-            setting = "data.word_vectors" if name == "word_size" else f"model.network.{name}"
-            raise InputError(
-                f"{start.path} has a {name} of {size}, but this run has {wanted[name]}. "
-                f"Set {setting} as it was for that checkpoint."
-            )

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from torch import Tensor
+
 from datamodules.base import FeatureDataModule
 from datamodules.batches import Batch, Targets
 from datamodules.errors import InputError, some_of
@@ -11,7 +13,7 @@ from datamodules.questions import QuestionDataModule
 from datamodules.tasks.corpus import image_identity
 from datamodules.vocabulary import ANSWER_HEAD, FROZEN_HEAD, Schema, answer_list
 from lightning_modules.checkpoint import Checkpoint
-from lightning_modules.networks.handover import take_classifier
+from lightning_modules.networks.handover import take_classifier, take_text_encoder
 from lightning_modules.networks.variants import TwoClassifierNetwork
 from lightning_modules.stage import Terms
 from lightning_modules.supervised import SeenAnswersOnly
@@ -21,9 +23,17 @@ class Transfer(SeenAnswersOnly):
     """θ is frozen, and a new question encoder and attention learn to use it.
 
     The answers are pretraining's words, with or without a training example.
+
+    Args:
+        from_blank_encoder: Start the question encoder from pretraining's encoder of blanked
+            descriptions. The paper starts it afresh.
     """
 
     frozen_head = ANSWER_HEAD
+
+    def __init__(self, from_blank_encoder: bool = False, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.from_blank_encoder = from_blank_encoder
 
     def schema_for(self, data: FeatureDataModule, start: Checkpoint | None) -> Schema:
         if start is None or "tasks" not in start.facts:
@@ -50,10 +60,19 @@ class Transfer(SeenAnswersOnly):
         self.tasks = start.facts["tasks"]
         network.standardiser.load_state_dict(pretrained.standardiser.state_dict())
         network.fusion.load_state_dict(pretrained.fusion.state_dict())
+        if self.from_blank_encoder:
+            take_text_encoder(network, pretrained)
         for head in network.classifiers:
             take_classifier(network, pretrained, head)
         network.fusion.requires_grad_(False)
         network.classifiers[self.frozen_head].requires_grad_(False)
+
+    def answer_loss(self, logits: Tensor, targets: Targets) -> Tensor:
+        """Pretraining's softmax leaves the logits' level free, but a sigmoid depends on it.
+
+        Less their mean log-normaliser, they give about the same probabilities under both.
+        """
+        return super().answer_loss(logits.float() - self.tasks["logit_level"], targets)
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"tasks": self.tasks}

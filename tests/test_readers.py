@@ -26,19 +26,23 @@ def read(path, text):
         ("t.csv", 'image,question,answer\npics/é.jpg,"What, is it?",None\nb.jpg,Which?,007'),
         (
             "t.csv",
-            "\ufeffImage; Question ;ANSWER\r\npics\\é.jpg;What, is it?;None\r\n;;\r\n./b.jpg;Which?;007",
+            "\ufeffImage; Question ;ANSWER\r\n"
+            "pics\\é.jpg;What, is it?;None\r\n;;\r\n./b.jpg;Which?;007",
         ),
         (
             "t.tsv",
-            "My data\n\nid\timage\tquestion\tanswer\n1\tpics/e\u0301.jpg\tWhat, is it?\tNone\n2\tb.jpg\tWhich?\t007\t",
+            "My data\n\nid\timage\tquestion\tanswer\n"
+            "1\tpics/e\u0301.jpg\tWhat, is it?\tNone\n2\tb.jpg\tWhich?\t007\t",
         ),
         (
             "t.jsonl",
-            '{"image":"pics/é.jpg","question":"What, is it?","answer":"None"}\n\n{"image":"b.jpg","question":"Which?","answers":["007"]}',
+            '{"image":"pics/é.jpg","question":"What, is it?","answer":"None"}\n\n'
+            '{"image":"b.jpg","question":"Which?","answers":["007"]}',
         ),
         (
             "t.json",
-            '\ufeff[{"Image":"pics/é.jpg","question":"What, is it?","answers":[{"answer":"None"}]},{"image":"b.jpg","question":"Which?","answer":"007"}]',
+            '\ufeff[{"Image":"pics/é.jpg","question":"What, is it?","answers":[{"answer":"None"}]},'
+            '{"image":"b.jpg","question":"Which?","answer":"007"}]',
         ),
     ],
 )

@@ -19,6 +19,7 @@ class Architecture:
         dropout: Before each classifier's output layer.
         input_dropout: On the word vectors, the question and the attended features.
         classifier: An MLP on the joint embedding, or one of Noh et al.'s two baselines.
+        rows_from_words: Start each answer's output weights from its word vectors, not at random.
     """
 
     question_size: int = 384
@@ -29,6 +30,7 @@ class Architecture:
     dropout: float = 0.3
     input_dropout: float = 0.4
     classifier: Literal["mlp", "separable", "answer_embedding"] = "mlp"
+    rows_from_words: bool = False
 
     def __post_init__(self) -> None:
         sizes = (self.question_size, self.attention_size, self.fused_size, self.classifier_size)

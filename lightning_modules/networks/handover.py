@@ -33,14 +33,18 @@ def take_classifier(new: Network, old: Network, head: str) -> None:
             value.copy_(earlier[name])
 
 
+def take_text_encoder(new: Network, old: Network) -> None:
+    new.text.gru.load_state_dict(old.text.gru.state_dict())
+    embeddings = new.text.embedding.weight, old.text.embedding.weight
+    copy_rows(embeddings[0], new.schema.words, embeddings[1], old.schema.words)
+
+
 def take_all(new: Network, old: Network) -> None:
     """Copy every weight; word and answer rows go by their strings."""
-    embedding = "text.embedding.weight"
+    take_text_encoder(new, old)
     earlier = old.state_dict()
     for name, value in new.state_dict().items():
-        if name == embedding:
-            copy_rows(value, new.schema.words, earlier[name], old.schema.words)
-        elif not name.startswith("classifiers."):
+        if not name.startswith(("text.", "classifiers.")):
             value.copy_(earlier[name])
     for head in new.classifiers:
         take_classifier(new, old, head)

@@ -34,7 +34,9 @@ class _Recurrence(torch.autograd.Function):
     $h' = (1 - z) c + z h$, where x holds the projected inputs."""
 
     @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, sizes: list[int]) -> Tensor:
+    def forward(
+        context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, sizes: list[int]
+    ) -> Tensor:
         size = weight.shape[1]
         state = inputs.new_zeros(sizes[0], size)
         earlier, candidates = inputs.new_empty(2, len(inputs), size)

@@ -1,0 +1,57 @@
+"""A new network's starting values, from its training data and its word vectors."""
+
+from dataclasses import asdict
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from datamodules.base import FeatureDataModule
+from datamodules.errors import InputError
+from datamodules.word_vectors import GLOVE_SPREAD
+from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.networks.classifiers import EmbeddingClassifier
+from lightning_modules.networks.network import Network
+
+ROW_LENGTH = 3.0  # Chosen on validation questions
+
+
+@torch.no_grad()
+def start_afresh(network: Network, data: FeatureDataModule, word_vectors: Tensor) -> None:
+    """Whatever has no word vector keeps its random values."""
+    embedding = network.text.embedding.weight.mul_(GLOVE_SPREAD)
+    embedding[1:] = word_vectors.where(word_vectors.any(1, keepdim=True), embedding)[1:]
+    regions, grid = data.feature_sample()
+    network.standardiser.fit(regions)
+    if network.grid is not None:
+        network.grid.standardiser.fit(grid)
+    for head, classifier in network.classifiers.items():
+        answers = network.schema.answers[head]
+        if isinstance(classifier, EmbeddingClassifier):
+            if data.word_vectors is None:
+                raise InputError("The answer_embedding classifier needs data.word_vectors. Set it.")
+            classifier.vectors.copy_(data.phrase_vectors(answers))
+        elif network.architecture.rows_from_words:
+            for layer in classifier.get_submodule("output").modules():
+                if isinstance(layer, nn.Linear):
+                    _rows_from_words(layer.weight, data.phrase_vectors(answers))
+
+
+def _rows_from_words(rows: Tensor, vectors: Tensor) -> None:
+    """Through one fixed rotation, so that a later stage's new answers fit inherited layers."""
+    rotation = torch.empty(vectors.shape[1], rows.shape[1])
+    nn.init.orthogonal_(rotation, generator=torch.Generator().manual_seed(0))
+    known = vectors.any(1)
+    rows[known] = ROW_LENGTH * F.normalize(vectors[known] - vectors[known].mean(0)) @ rotation
+
+
+def require_same_sizes(network: Network, start: Checkpoint) -> None:
+    wanted = asdict(network.architecture) | {"word_size": network.word_size}
+    saved = asdict(start.architecture) | {"word_size": start.facts["word_size"]}
+    for name, value in saved.items():
+        if name.endswith(("_size", "classifier")) and wanted[name] != value:
+            setting = "data.word_vectors" if name == "word_size" else f"model.network.{name}"
+            raise InputError(
+                f"{start.path} has a {name} of {value}, but this run has {wanted[name]}. "
+                f"Set {setting} as it was for that checkpoint."
+            )

@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import io
 import json
 import logging
 import os
@@ -79,6 +80,8 @@ def run(args: Sequence[str]) -> object:
 
 
 def main(args: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack an answer's script.
     logging.basicConfig(format="%(message)s")
     is_first_rank = all(os.environ.get(key, "0") == "0" for key in ("LOCAL_RANK", "NODE_RANK"))
     for package in ("datamodules", "lightning_modules"):

@@ -82,8 +82,8 @@ def records_from(
             records.append(_record(number, row, with_answers=answers != "ignored"))
         except ValueError as error:
             raise InputError(f"{place(path, number)}: {error}") from error
-    if not records:
-        raise InputError(f"{path} has no questions. Add a row for each one.")
+    if not records or (answers != "ignored" and not any(record.question for record in records)):
+        raise InputError(f"{path} has no questions. Write one in the `question` of each row.")
     unanswered = [record for record in records if not record.answers]
     if unanswered and (answers == "required" or len(unanswered) < len(records)):
         raise InputError(

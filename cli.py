@@ -71,12 +71,9 @@ def run(args: Sequence[str]) -> object:
         commands.add_parser(name, help=summary, add_help=False)
     name = parser.parse_args(args[:1] or ["--help"]).command
     command = pkgutil.resolve_name(COMMANDS[name][0])
-    try:
-        if isinstance(command, type):
-            return command(args[1:]).execute()
-        return call_with(command, args[1:])
-    except argparse.ArgumentError as error:
-        raise InputError(f"{error}\n`cli.py {name} --help` lists the options.") from error
+    return (
+        command(args[1:]).execute() if isinstance(command, type) else call_with(command, args[1:])
+    )
 
 
 def main(args: Sequence[str] | None = None) -> None:

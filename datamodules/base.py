@@ -60,10 +60,13 @@ class FeatureDataModule(LightningDataModule, ABC):
         cache_dir: Path | None = None,
     ) -> None:
         super().__init__()
-        if min(batch_size, max_answers, question_tokens) < 1 or question_tokens > MAX_TOKENS:
+        if (
+            min(batch_size, max_answers, question_tokens, num_workers + 1) < 1
+            or question_tokens > MAX_TOKENS
+        ):
             raise InputError(
-                "data.batch_size and data.max_answers must be at least 1, and "
-                f"data.question_tokens from 1 to {MAX_TOKENS}."
+                "data.batch_size and data.max_answers must be at least 1, data.num_workers at "
+                f"least 0, and data.question_tokens from 1 to {MAX_TOKENS}."
             )
         self.backbone = locate_model(backbone)
         self.windows = list(windows)
@@ -116,7 +119,7 @@ class FeatureDataModule(LightningDataModule, ABC):
     def fingerprint(self) -> str:
         """Equal for two modules that give the same training run."""
         settings = describe(settings_of(self) | {"cache_dir": None, "num_workers": 0})
-        vectors = model_identity(self.word_vectors or "")
+        vectors = self.word_vectors and model_identity(self.word_vectors)
         return digest(settings, vectors, describe(self.training_store.spec), self.content())
 
     def shared_settings(self) -> dict[str, Any]:
@@ -130,12 +133,16 @@ class FeatureDataModule(LightningDataModule, ABC):
         else:
             source.image_files(names)
 
-    def store_for(self, source: ImageSource, names: Sequence[str]) -> FeatureStore:
+    def store_for(self, source: ImageSource, names: Sequence[str], part: str = "") -> FeatureStore:
+        """A named part gets a file of its own, since adding images to a store rewrites it."""
         if source.features:
             return FeatureStore(source.features)
         key = digest(source.images or source.root, model_identity(self.backbone), self.windows)
         path = self.cache / "features" / f"{key}.h5"
-        return update_store(path, source.image_files(names), self.backbone, self.windows)
+        files = source.image_files(names)
+        if part and not (path.exists() and FeatureStore(path).holds(files)):
+            path = path.with_stem(f"{key}-{part}")
+        return update_store(path, files, self.backbone, self.windows)
 
     def vectors_for(self, words: Sequence[str]) -> Tensor:
         """Starting vectors, with zeros where there is none."""
@@ -170,7 +177,10 @@ class FeatureDataModule(LightningDataModule, ABC):
                 f"equally. Choose a multiple of {ranks}."
             )
         batches = TrainingBatches(domains, self.batch_size, self.seed, rank, ranks)
-        return self._loader(batches, sampler=Steps(self.batches_per_epoch, self._batches_done))
+        # Whole steps only: Lightning would take a short one at each epoch's end.
+        per_step = self.trainer.accumulate_grad_batches if self.trainer else 1
+        per_epoch = math.ceil(self.batches_per_epoch / per_step) * per_step
+        return self._loader(batches, sampler=Steps(per_epoch, self._batches_done))
 
     def evaluation_loader(self, examples: Examples, images: np.ndarray) -> DataLoader[object]:
         """Ordered by image, so that each one's regions are read and projected once."""

@@ -1,6 +1,7 @@
 """An object's settings as plain values, in the form that a config file gives them."""
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import asdict, is_dataclass
 from importlib import import_module
 from pathlib import Path
@@ -43,3 +44,12 @@ def _class_path(cls: type) -> str:
     package = cls.__module__.partition(".")[0]
     exported = getattr(import_module(package), cls.__name__, None) is cls
     return f"{package if exported else cls.__module__}.{cls.__name__}"
+
+
+def flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value under the dotted key that the command line has for it."""
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from flattened(value, prefix if key == "init_args" else f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -40,7 +41,7 @@ class File(NamedTuple):
         try:
             with self.open() as stream:
                 return stream.read()
-        except zipfile.BadZipFile as error:
+        except (zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"{self} is damaged ({error}). Download it again.") from error
 
     def json(self) -> Any:

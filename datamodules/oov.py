@@ -13,7 +13,7 @@ import numpy as np
 from datamodules.errors import InputError, some_of
 from datamodules.held_out import draw_words, read_words
 from datamodules.questions import FitTables, QuestionDataModule
-from datamodules.readers.dataset import SPLITS, Dataset
+from datamodules.readers.dataset import SPLITS, Dataset, Split
 from datamodules.readers.visual_genome import VisualGenome
 from datamodules.regions import VisualGenomeDataModule
 from datamodules.scoring.rules import plain_spelling
@@ -136,6 +136,10 @@ class OOVDataModule(QuestionDataModule):
     @cached_property
     def submitted(self) -> Table:
         return self.reported
+
+    @property
+    def submitted_split(self) -> Split:
+        return self.reported_split
 
     @property
     def tuning(self) -> Table:

@@ -1,6 +1,6 @@
 """The DataModule that pairs any source with any target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
 from datamodules.readers.dataset import Dataset
 from datamodules.readers.detect import as_dataset
+from datamodules.table import Table
 from datamodules.vocabulary import SOURCE_HEAD, Schema
 
 
@@ -29,19 +30,26 @@ class DomainPair(QuestionDataModule):
         super().__init__(target, **settings)
         self.source, self.target = as_dataset(source, self.cache), self.dataset
         self.source_only = QuestionDataModule(self.source, **self.shared_settings())
+        self.source_only.scored_elsewhere = self._scored_questions
         self.target_only = QuestionDataModule(
             self.target, self.fraction, self.fraction_seed, **self.shared_settings()
         )
 
+    def _scored_questions(self) -> Iterator[tuple[str, Table]]:
+        """The target's questions that the source must not train on either."""
+        for split in ("val", "test"):
+            if self.target.annotations(split) and self.target.has_answers(split):
+                yield f"the target's {split}", self.table(split)
+
     def check(self) -> None:
-        faults = []
-        for role, check in (("source", self.source_only.check), ("target", super().check)):
+        faults: dict[str, str] = {}
+        for role, check in (("target", super().check), ("source", self.source_only.check)):
             try:
                 check()
             except InputError as error:
-                faults.append(f"[--data.{role}] {error}")
+                faults.setdefault(str(error), f"[--data.{role}] {error}")
         if faults:
-            raise InputError("\n".join(faults))
+            raise InputError("\n".join(reversed(faults.values())))
 
     def prepare(self) -> None:
         source, target = self.source_only.training_store, self.training_store

@@ -1,7 +1,7 @@
 """The DataModule for one dataset of questions."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +9,20 @@ from typing import Any, NamedTuple
 from torch.utils.data import DataLoader
 
 from datamodules.base import FeatureDataModule
+from datamodules.cache import digest
 from datamodules.errors import InputError
 from datamodules.examples import QuestionExamples
 from datamodules.features.store import FeatureStore
 from datamodules.readers.dataset import SPLITS, Dataset, Split
 from datamodules.readers.detect import as_dataset
-from datamodules.splits import also_in, answered_with, on_images, question_digests, some_images
+from datamodules.splits import (
+    also_in,
+    answered_with,
+    image_identity,
+    on_images,
+    question_digests,
+    some_images,
+)
 from datamodules.table import Table, annotations_key, load_table
 from datamodules.vocabulary import ANSWER_HEAD, Schema, commonest_answers, word_list
 
@@ -51,6 +59,7 @@ class QuestionDataModule(FeatureDataModule):
             raise InputError(f"data.fraction is {fraction}; it must be above 0 and at most 1.")
         self.dataset = as_dataset(dataset, self.cache)
         self.fraction, self.fraction_seed = fraction, fraction_seed
+        self.scored_elsewhere: Callable[[], Iterable[tuple[str, Table]]] = list
 
     def table(self, *splits: Split) -> Table:
         return load_table(self.dataset, self.cache, *splits)
@@ -67,7 +76,11 @@ class QuestionDataModule(FeatureDataModule):
     @cached_property
     def submitted(self) -> Table:
         """The questions that `predict` answers."""
-        return self.table("test" if self.dataset.annotations("test") else "val")
+        return self.table(self.submitted_split)
+
+    @property
+    def submitted_split(self) -> Split:
+        return "test" if self.dataset.annotations("test") else "val"
 
     @property
     def tuning(self) -> Table:
@@ -82,6 +95,8 @@ class QuestionDataModule(FeatureDataModule):
     @cached_property
     def tables(self) -> FitTables:
         train, selection = self.split_for_fit()
+        for split, other in self.scored_elsewhere():
+            train = self._apart_from(train, "train", other, split, image_identity)
         if not len(train) or not len(selection):
             raise InputError(
                 f"{self.dataset.root} has too few questions to train on some images and choose a "
@@ -103,8 +118,15 @@ class QuestionDataModule(FeatureDataModule):
         train = self._apart_from(train, "train", test, "test")
         return FitTables(train, self._apart_from(self.table("val"), "val", test, "test"))
 
-    def _apart_from(self, table: Table, name: Split, other: Table, other_name: Split) -> Table:
-        repeated = also_in(table, other)
+    def _apart_from(
+        self,
+        table: Table,
+        name: Split,
+        other: Table,
+        other_name: str,
+        identity: Callable[[str], str] = str,
+    ) -> Table:
+        repeated = also_in(table, other, identity)
         if repeated.any():
             message = "%s: leaving out %d %s questions that are also in %s"
             log.warning(message, self.dataset.root, repeated.sum(), name, other_name)
@@ -143,7 +165,11 @@ class QuestionDataModule(FeatureDataModule):
 
     def content(self) -> object:
         stamps = self.training_store.stamps_of(self._fit_images())
-        return annotations_key(self.dataset, *SPLITS), stamps
+        return (
+            annotations_key(self.dataset, *SPLITS),
+            stamps,
+            digest(self.tables.train.number.tolist()),
+        )
 
     def training_answers(self) -> list[str]:
         return commonest_answers(self.tables.train.answers, self.dataset.rule, self.max_answers)
@@ -161,14 +187,13 @@ class QuestionDataModule(FeatureDataModule):
         return Schema(words, answers, self.training_store.spec, self.question_tokens)
 
     def examples(self, table: Table, schema: Schema, head: str = ANSWER_HEAD) -> QuestionExamples:
-        """Extracts the images' features if they are missing."""
-        store, images = vars(self).get("training_store"), table.image.used()
-        if store is None or not set(images) <= set(self._fit_images()):
-            store = self.store_for(self.dataset, images)
-        return QuestionExamples(table, store, schema, head, self.dataset.rule)
+        """For questions that `fit` trains or validates on."""
+        return QuestionExamples(table, self.training_store, schema, head, self.dataset.rule)
 
-    def loader_for(self, table: Table) -> DataLoader[object]:
-        examples = self.examples(table, self.schema)
+    def loader_for(self, table: Table, part: str) -> DataLoader[object]:
+        """For any questions. Features that training did not need are extracted as `part`."""
+        store = self.store_for(self.dataset, table.image.used(), part)
+        examples = QuestionExamples(table, store, self.schema, ANSWER_HEAD, self.dataset.rule)
         return self.evaluation_loader(examples, examples.store_rows)
 
     def train_dataloader(self) -> DataLoader[object]:
@@ -180,10 +205,13 @@ class QuestionDataModule(FeatureDataModule):
         return self.evaluation_loader(examples, examples.store_rows)
 
     def test_dataloader(self) -> DataLoader[object]:
-        return self.loader_for(self.reported)
+        return self.loader_for(self.reported, self.reported_split)
 
     def predict_dataloader(self) -> DataLoader[object]:
-        return self.loader_for(self.submitted)
+        return self.loader_for(self.submitted, self.submitted_split)
+
+    def tuning_dataloader(self) -> DataLoader[object]:
+        return self.loader_for(self.tuning, "val")
 
     def breakdown(self, table: Table, scores: Sequence[float]) -> dict[str, Any]:
         """Further figures for the report, from each question's score."""

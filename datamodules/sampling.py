@@ -29,6 +29,10 @@ def rows_at(step: int, size: int, batch_size: int, seed: tuple[int, ...]) -> np.
     )
 
 
+def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))
+
+
 class TrainingBatches(Dataset[object]):
     """Item n is this rank's share of step n: one batch, or one from each of several domains."""
 
@@ -68,7 +72,7 @@ class EvaluationBatches(Dataset[object]):
         self, examples: Examples, order: np.ndarray, batch_size: int, rank: int, ranks: int
     ) -> None:
         self.examples = examples
-        batches = np.split(order, range(batch_size, len(order), batch_size))
+        batches = in_batches(order, batch_size)
         self.batches, self.length = batches[rank::ranks], math.ceil(len(batches) / ranks)
 
     def __len__(self) -> int:

@@ -2,13 +2,16 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
 from datamodules.cache import digest
 from datamodules.scoring.rules import plain_spelling
 from datamodules.table import Table
+
+_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})\.jpg")
 
 
 def shuffled(names: Iterable[str], seed: object) -> list[str]:
@@ -29,12 +32,24 @@ def on_images(table: Table, names: set[str]) -> np.ndarray:
     return chosen[table.image.ids[:, 0]]
 
 
-def also_in(table: Table, other: Table) -> np.ndarray:
+def image_identity(name: str) -> str:
+    """What is the same for one photograph in two datasets: its COCO id, or else its file name.
+
+    >>> image_identity("val/COCO_val2014_000000000042.jpg"), image_identity("mine/desk.png")
+    ('coco:42', 'desk.png')
+    """
+    file = name.rpartition("/")[2]
+    return f"coco:{int(match[1])}" if (match := _COCO_NAME.fullmatch(file)) else file
+
+
+def also_in(table: Table, other: Table, identity: Callable[[str], str] = str) -> np.ndarray:
     """Which rows ask the same words about the same image as a row of `other`."""
-    repeated = on_images(table, set(other.image.used()))
+    images = set(map(identity, other.image.used()))
+    repeated = on_images(table, {name for name in table.image.pool if identity(name) in images})
     if repeated.any():
-        asked = set(other.pairs())
-        repeated[repeated.copy()] = [pair in asked for pair in table[repeated].pairs()]
+        asked = {(identity(image), words) for image, words in other.pairs()}
+        pairs = table[repeated].pairs()
+        repeated[repeated.copy()] = [(identity(image), words) in asked for image, words in pairs]
     return repeated
 
 

@@ -86,10 +86,6 @@ class Table:
     def __getitem__(self, rows: np.ndarray) -> "Table":
         return Table(**{name: column[rows] for name, column in vars(self).items()})
 
-    @property
-    def has_answers(self) -> bool:
-        return bool((self.answers.ids[:, 0] >= 0).all())
-
     def without_answers(self) -> "Table":
         return replace(self, answers=Strings.of([()] * len(self)))
 

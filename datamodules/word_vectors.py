@@ -42,9 +42,9 @@ def _from_glove(path: Path, words: Sequence[str]) -> np.ndarray:
             word, _, values = line.removeprefix(b"\xef\xbb\xbf").strip().partition(b" ")
             if not word or (number == 1 and word.isdigit() and values.isdigit()):
                 continue  # word2vec and fastText files open with their shape.
-            size = size or len(values.split())
+            is_first, size = not size, size or max(len(values.split()), 1)
             # Some entries of GloVe 840B are phrases, which begin like a word's line.
-            if word in wanted and len(numbers := values.split()) <= size:
+            if (is_first or word in wanted) and len(numbers := values.split()) <= size:
                 try:
                     found.setdefault(word.decode(), np.array(numbers, np.float32).reshape(size))
                 except ValueError as error:
@@ -52,9 +52,9 @@ def _from_glove(path: Path, words: Sequence[str]) -> np.ndarray:
                         f"{file}, line {number}: expected a word and {size} numbers, parted by "
                         "spaces. Use a complete GloVe text file."
                     ) from error
-    if not found or not size:
-        raise InputError(f"{file} has a vector for none of the words. Use a GloVe text file.")
-    log.info("%s has vectors for %d of %d words", file, len(found), len(words))
+    if not size:
+        raise InputError(f"{file} is empty. Use a GloVe text file.")
+    log.info("%s has vectors for %d of %d words", file, len(found.keys() & words), len(words))
     return np.stack([found.get(word, np.zeros(size, np.float32)) for word in words])
 
 
@@ -70,6 +70,10 @@ def _glove_file(path: Path) -> File:
 def _from_model(name: str, words: Sequence[str]) -> np.ndarray:
     """Each word's mean over its pieces."""
     model = pretrained("AutoModel", name)
+    if model.main_input_name != "input_ids":
+        raise InputError(
+            f"word_vectors: '{name}' reads no text. Name a text model or a GloVe file."
+        )
     table = getattr(model, "text_model", model).get_input_embeddings().weight.detach().float()
     tokenizer = pretrained("AutoTokenizer", name)
     pieces = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]

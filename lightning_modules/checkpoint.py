@@ -19,7 +19,6 @@ from lightning_modules.networks.variants import build_network
 
 SECTION = "vqa_transfer"
 FORMAT_VERSION = 1
-_PREFIX = "network."
 
 
 def section_for(network: Network, **facts: Any) -> dict[str, Any]:
@@ -64,17 +63,17 @@ class Checkpoint:
     def answers_questions(self) -> bool:
         return "rule" in self.facts
 
+    def weights(self, prefix: str) -> dict[str, Any]:
+        """Copies of those whose names start so, which outlive the file."""
+        saved = self.content["state_dict"]
+        return {k.removeprefix(prefix): saved[k].clone() for k in saved if k.startswith(prefix)}
+
     @cached_property
     def network(self) -> Network:
         """In evaluation mode. Loading it draws no random numbers."""
         with torch.device("meta"):
             network = build_network(self.architecture, self.schema, self.facts["word_size"])
-        weights = {
-            name.removeprefix(_PREFIX): value.clone()
-            for name, value in self.content["state_dict"].items()
-            if name.startswith(_PREFIX)
-        }
-        network.load_state_dict(weights, assign=True)
+        network.load_state_dict(self.weights("network."), assign=True)
         return network.eval()
 
 

@@ -46,6 +46,8 @@ class Pretraining(Stage):
     def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
         super().build(data, start)
         assert isinstance(data, VisualGenomeDataModule)
+        earlier = start.facts.get("pretrained_on", []) if start else []
+        self.images_met = sorted({*earlier, *data.corpus.identities})
         sizes = self.network.architecture
         if sizes.grid_size:
             raise InputError(
@@ -53,6 +55,10 @@ class Pretraining(Stage):
             )
         self.box_attention = BoxAttention(sizes)
         self.group_encoder = group_encoder(len(data.groups), sizes.question_size)
+        if start and "pretrained_on" in start.facts:
+            self.box_attention.load_state_dict(start.weights("box_attention."))
+            if start.facts["tasks"]["groups"] == data.groups:
+                self.group_encoder.load_state_dict(start.weights("group_encoder."))
         # DDP refuses trainable parameters that the loss does not reach.
         self.network.attention.requires_grad_(False)
         self.network.text.requires_grad_(self.tasks != "wordnet")
@@ -103,4 +109,4 @@ class Pretraining(Stage):
     def facts(self) -> dict[str, Any]:
         tasks = {"groups": self.data.groups, "features": self._group_features()}
         tasks["logit_level"] = self.logit_level
-        return {"tasks": tasks, "pretrained_on": self.data.corpus.identities}
+        return {"tasks": tasks, "pretrained_on": self.images_met}

@@ -50,6 +50,8 @@ class Schedule:
         for name in ("learning_rate", "epochs", "max_steps", "decay_every", "clip", "validations"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"schedule.{name} is {value}; it must be above 0.")
+        if min(self.weight_decay, self.warmup_steps) < 0 or not 0 <= self.momentum < 1:
+            raise InputError("A schedule needs a momentum from 0 to below 1, and nothing negative.")
 
     def steps(self, steps_per_epoch: int) -> int:
         steps = max(math.ceil(self.epochs * steps_per_epoch), self.min_steps)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from datamodules.base import EVALUATION_BATCH, FeatureDataModule
 from datamodules.batches import Batch, Targets
+from datamodules.sampling import in_batches
 from datamodules.scoring.rules import plain_spelling
 from datamodules.vocabulary import ANSWER_HEAD, SOURCE_HEAD
 from lightning_modules.adaptation import require_pair, require_weights
@@ -69,7 +70,7 @@ class SimultaneousTransfer(Supervised):
         source = self.data.source_only
         examples = source.examples(source.tables.train, self.network.schema, SOURCE_HEAD)
         order = np.argsort(examples.store_rows, kind="stable")
-        for rows in np.split(order, range(EVALUATION_BATCH, len(order), EVALUATION_BATCH)):
+        for rows in in_batches(order, EVALUATION_BATCH):
             batch = self.trainer.strategy.batch_to_device(examples.batch(rows))
             with self.trainer.precision_plugin.forward_context():
                 logits = self.network.classify(self.network.encode(batch)[0], SOURCE_HEAD)

@@ -53,7 +53,7 @@ class Stage(LightningModule, ABC):
         self.config: dict[str, Any] = {}
         self._sums: dict[str, Tensor] = {}
         self._summed_steps = 0
-        self.best_score = -math.inf
+        self.best_score, self.is_at_its_best = -math.inf, False
 
     @abstractmethod
     def data_from(self, data: FeatureDataModule) -> FeatureDataModule:
@@ -93,6 +93,8 @@ class Stage(LightningModule, ABC):
         batches, limit = data.batches_per_epoch, limits.limit_train_batches
         if limit is not None:
             batches = min(batches, limit if isinstance(limit, int) else int(batches * limit))
+        if batches < 1:
+            raise InputError(f"trainer.limit_train_batches={limit} leaves no batch. Raise it.")
         per_epoch = math.ceil(batches / limits.accumulate_grad_batches)
         given = [n for n in (limits.max_steps, (limits.max_epochs or 0) * per_epoch) if n > 0]
         return min(given, default=self.schedule.steps(per_epoch))
@@ -120,8 +122,9 @@ class Stage(LightningModule, ABC):
 
     def configure_optimizers(self) -> Any:
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        # A fused optimiser unscales float16 gradients itself, too late to clip them.
-        optimiser = self.schedule.build(trainable, fused=self.trainer.precision != "16-mixed")
+        # A fused optimiser unscales gradients itself, so Lightning will not clip for one.
+        fused = self.trainer.precision != "16-mixed" and not self.trainer.gradient_clip_val
+        optimiser = self.schedule.build(trainable, fused)
         rates = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: self.schedule.factor(step, self.steps)
         )
@@ -175,6 +178,7 @@ class Stage(LightningModule, ABC):
 
     def log_score(self, score: Tensor) -> None:
         if not self.trainer.sanity_checking:
+            self.is_at_its_best = float(score) > self.best_score
             self.best_score = max(self.best_score, float(score))
             # The score is already that of all ranks.
             self.log(SCORE, score, prog_bar=True, sync_dist=True, reduce_fx="max")

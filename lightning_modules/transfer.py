@@ -10,7 +10,7 @@ from datamodules.batches import Batch, Targets
 from datamodules.errors import InputError, some_of
 from datamodules.oov import OOVDataModule
 from datamodules.questions import QuestionDataModule
-from datamodules.tasks.corpus import image_identity
+from datamodules.splits import image_identity
 from datamodules.vocabulary import ANSWER_HEAD, FROZEN_HEAD, Schema, answer_list
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.networks.handover import take_classifier, take_text_encoder
@@ -60,10 +60,12 @@ class Transfer(SeenAnswersOnly):
         self.tasks = start.facts["tasks"]
         network.standardiser.load_state_dict(pretrained.standardiser.state_dict())
         network.fusion.load_state_dict(pretrained.fusion.state_dict())
-        if self.from_blank_encoder:
+        if self.from_blank_encoder or start.answers_questions:
             take_text_encoder(network, pretrained)
-        for head in network.classifiers:
-            take_classifier(network, pretrained, head)
+        if start.answers_questions:
+            network.attention.load_state_dict(pretrained.attention.state_dict())
+        theta = FROZEN_HEAD if FROZEN_HEAD in pretrained.classifiers else ANSWER_HEAD
+        take_classifier(network, self.frozen_head, pretrained, theta)
         network.fusion.requires_grad_(False)
         network.classifiers[self.frozen_head].requires_grad_(False)
 
@@ -92,7 +94,15 @@ class TwoClassifierTransfer(Transfer):
         if start.architecture.classifier != "mlp":
             raise InputError(f"Two classifiers need the mlp classifier, which {start.path} lacks.")
         super().take_over(start)
-        self.network.tuned_fusion.load_state_dict(start.network.fusion.state_dict())
+        network, earlier = self.network, start.network
+        take_classifier(network, ANSWER_HEAD, earlier, ANSWER_HEAD)
+        if isinstance(earlier, TwoClassifierNetwork):
+            network.tuned_fusion.load_state_dict(earlier.tuned_fusion.state_dict())
+            return
+        network.tuned_fusion.load_state_dict(earlier.fusion.state_dict())
+        # The sum then starts as θ's logits, not twice them, and stays so for unseen answers.
+        for rows in network.classifiers[ANSWER_HEAD].get_submodule("output").parameters():
+            rows.data[: len(network.schema.answers[FROZEN_HEAD])] = 0
 
     def terms(self, batch: Batch) -> Terms:
         frozen, summed = self.network.frozen_and_summed(self.network.encode(batch)[0])

@@ -112,4 +112,6 @@ def test_every_method_trains_and_results_match_one_ranks(project, adapted, tmp_p
     assert scores["questions"] % 2 == 1
     for name in ("scores.json", "predictions.jsonl"):
         assert (tmp_path / "test" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
-    assert read_json(tmp_path / "predict") == read_json(run("predict", "--ckpt_path", adapted))
+    assert read_json(tmp_path / "predict" / "submission.json") == read_json(
+        run("predict", "--ckpt_path", adapted)
+    )

@@ -1,4 +1,3 @@
-import json
 import random
 import shutil
 
@@ -8,6 +7,7 @@ from pytorch_lightning import Trainer
 
 from datamodules import FolderDataModule
 from lightning_modules import Architecture, Schedule, Supervised
+from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.runs.folders import logged_values
 from tests import generated
 from tests.helpers import config, error_of, run, same_weights, weights
@@ -29,7 +29,9 @@ def test_the_objective_is_equation_8_and_terms_are_logged_unweighted(project):
 def test_the_source_model_is_reused_until_its_settings_change(project, tmp_path, caplog):
     caplog.set_level("INFO")
     cache = f"--data.cache_dir={tmp_path}"
-    first, again = project.adapt(cache), project.adapt(cache)
+    first = project.adapt(cache)
+    (project.root / "notes.log").touch()
+    again = project.adapt(cache)
     assert first != again and same_weights(weights(first), weights(again))
     project.adapt(cache, "--model.lambda_j=1", f"--data.target={project.data / 'vizwiz'}")
     project.adapt(cache, "--data.fraction=0.5", method="fine_tune")
@@ -40,7 +42,8 @@ def test_the_source_model_is_reused_until_its_settings_change(project, tmp_path,
 
 
 def test_training_learns_and_keeps_the_best_checkpoint(project):
-    longer = "--trainer.max_steps=150", "--model.schedule.learning_rate=0.01"
+    longer = "--trainer.max_steps=200", "--model.schedule.learning_rate=0.01"
+    longer += "--model.network.input_dropout=0", "--model.network.dropout=0"
     checkpoint = project.adapt(*longer, "--model.schedule.validations=4", method="fine_tune")
     scores = run("validate", "--ckpt_path", checkpoint)
     assert scores["overall"] > scores["best_constant"]["score"] + 15
@@ -97,7 +100,11 @@ def test_missing_datasets_are_all_named_with_their_addresses(project, tmp_path, 
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ("--model.lambda_jj=1", "lambda_jj"),
+        ("--model.lambda_jj=1", "In `model`: Option 'lambda_jj' is not accepted"),
+        ("--model.schedule.decay=fast", "In `model.schedule.decay`"),
+        ("--trainer.strategy=dpp", "In `trainer`"),
+        ("--trainer.max_epochs=0", "would train nothing"),
+        ("--seed_everything=-1", "seed_everything is -1"),
         ("--model.lambda_j=-1", "lambda_j is -1"),
         ("--data.fraction=0", "data.fraction"),
         ("--data.target=nowhere", "nowhere is not a folder"),
@@ -108,7 +115,38 @@ def test_missing_datasets_are_all_named_with_their_addresses(project, tmp_path, 
     ],
 )
 def test_a_wrong_setting_gets_one_error(project, option, message):
-    assert message in error_of("fit", *project.adaptation(option))
+    error = error_of("fit", *project.adaptation(option))
+    assert message in error and len(error.splitlines()) <= 3
+
+
+def test_a_config_without_its_folders_asks_for_them():
+    assert "Give --data.source and --data.target." in error_of("fit", config("da_custom"))
+
+
+def test_ordinary_lightning_options_work_in_bf16(project):
+    options = "precision=bf16-mixed", "gradient_clip_val=1", "val_check_interval=10", "max_steps=20"
+    arguments = project.adaptation(*(f"--trainer.{option}" for option in options))
+    checkpoint = run("fit", *arguments[1:], arguments[0], "--trainer.callbacks=ModelCheckpoint")
+    assert len(logged_values(checkpoint.parent, "val/score")) == 2
+
+
+def test_the_source_never_trains_on_the_targets_test_questions(project, tmp_path):
+    source = shutil.copytree(project.data / "mine", tmp_path / "source")
+    leaked = [[*row[:2], "leak"] for row in generated.read_csv(source / "test.csv")]
+    generated.write_csv(source / "train.csv", [*generated.read_csv(source / "train.csv"), *leaked])
+    (source / "test.csv").unlink()
+    checkpoint = project.adapt(f"--data.source={source}")
+    for path in (checkpoint, checkpoint.with_name("source.ckpt")):
+        assert all("leak" not in answers for answers in Checkpoint(path).schema.answers.values())
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"), [("VQAv2", "vqa"), ("VizWiz", "vizwiz"), ("Folder", "mine")]
+)
+def test_each_layout_has_a_datamodule(project, layout, name):
+    data = f"--data=datamodules.{layout}DataModule", f"--data.root={project.data / name}"
+    checkpoint = run("fit", *data, "--model=lightning_modules.Supervised", *project.tiny())
+    assert run("test", "--ckpt_path", checkpoint)["rule"] == name.replace("mine", "plain")
 
 
 def test_a_missing_image_is_named_with_its_line(project, tmp_path):
@@ -136,17 +174,14 @@ def test_a_given_store_replaces_the_images_if_its_backbone_fits(project, adapted
             1,
             2,
         )
-        arguments = {"root": str(tmp_path), "features": str(store)}
-        return "--data.target=" + json.dumps(
-            {"class_path": "datamodules.Folder", "init_args": arguments}
-        )
+        return f"--data.target={tmp_path}", f"--data.target.features={store}"
 
     fitting = target(project.backbone)
-    scores = run("test", "--ckpt_path", adapted, fitting)
+    scores = run("test", "--ckpt_path", adapted, *fitting)
     assert scores["overall"] == run("test", "--ckpt_path", adapted)["overall"]
     foreign = target(generated.write_resnet(tmp_path / "other", seed=1))
-    assert "other.h5 has features from" in error_of("test", "--ckpt_path", adapted, foreign)
-    assert "other.h5 has features from" in error_of("fit", *project.adaptation(foreign))
+    assert "other.h5 has features from" in error_of("test", "--ckpt_path", adapted, *foreign)
+    assert "other.h5 has features from" in error_of("fit", *project.adaptation(*foreign))
 
 
 def test_the_modules_work_with_a_plain_trainer(project, tmp_path):

@@ -1,15 +1,17 @@
 """A run that is stopped in mid-epoch ends with the weights of one left alone."""
 
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
+import torch
 from pytorch_lightning.callbacks import Callback
 
 from lightning_modules.runs.folders import logged_values
 from lightning_modules.stage import Stage
-from tests.helpers import command, error_of, run, same_weights, short, weights
+from tests.helpers import command, config, error_of, run, same_weights, short, weights
 
 
 # Saves at steps 5, 10 and 15; an epoch has 8 steps or more, or 3 in pretraining.
@@ -101,9 +103,29 @@ def test_a_killed_process_resumes_from_its_checkpoint_alone(project, tmp_path):
     assert same_weights(weights(last), weights(alone))
 
 
-def test_resuming_refuses_other_data_and_a_checkpoint_without_an_optimiser(project, adapted):
+def test_resuming_with_accumulation_that_does_not_divide_an_epoch(project, tmp_path, monkeypatch):
+    options = *longer("model"), "--trainer.accumulate_grad_batches=3"
+    alone = project.adapt(*options).with_name("last.ckpt")
+    stop_once(monkeypatch, 7)
+    with pytest.raises(KilledError):
+        project.adapt(*options, f"--trainer.default_root_dir={tmp_path}")
+    [last] = tmp_path.glob("*/last.ckpt")
+    run("fit", "--ckpt_path", last)
+    assert same_weights(weights(last), weights(alone))
+
+
+def test_a_moved_run_keeps_its_best_checkpoint(adapted, tmp_path, monkeypatch):
+    moved = shutil.copytree(adapted.parent, tmp_path / "moved")
+    monkeypatch.setattr("lightning_modules.VQAScore.compute", lambda self: torch.zeros(()))
+    run("fit", "--ckpt_path", moved / "last.ckpt", "--trainer.max_steps=50")
+    assert not same_weights(weights(moved / "last.ckpt"), weights(adapted.with_name("last.ckpt")))
+    assert same_weights(weights(moved / "best.ckpt"), weights(adapted))
+
+
+def test_resuming_refuses_to_become_another_run(project, adapted, tmp_path):
     assert "last.ckpt" in error_of("fit", "--ckpt_path", adapted)
-    other = f"--data.target={project.data / 'vizwiz'}"
-    assert "cannot be resumed" in error_of(
-        "fit", "--ckpt_path", adapted.with_name("last.ckpt"), other
-    )
+    resuming = "fit", "--ckpt_path", shutil.copy(adapted.with_name("last.ckpt"), tmp_path)
+    assert "model.schedule.min_steps is 150, not 6" in error_of(*resuming, config("da_custom"))
+    other = shutil.copytree(project.data / "mine", tmp_path / "mine")
+    (other / "train.csv").write_text((other / "train.csv").read_text().replace("red", "ruby"))
+    assert "other words, answers" in error_of(*resuming, f"--data.target={other}")

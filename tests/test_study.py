@@ -2,6 +2,7 @@
 
 import csv
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 from statistics import fmean, stdev
@@ -15,6 +16,7 @@ import cli
 from lightning_modules.study import sweep
 from lightning_modules.study.bootstrap import paired_interval
 from lightning_modules.study.gap import domain_accuracy
+from tests.generated import read_csv, write_csv
 from tests.helpers import CONFIGS, command, config, error_of, read_json, run
 
 LAMBDA = CONFIGS / "sweeps" / "lambda.yaml"
@@ -105,6 +107,26 @@ def test_a_sweep_continues_after_an_interruption(project, sweep_file, monkeypatc
     assert result["finished_trials"] == len(scores) == 3 and result["best"]["score"] == max(scores)
     assert Path(result["best"]["checkpoint"]).exists()
     assert run(*sweeping(project, sweep_file, 3)) == result and len(started) == 4
+
+
+def test_trials_that_keep_failing_do_not_block_a_sweep(project, sweep_file, monkeypatch):
+    def failing_at_first(trial, *_):
+        if trial.name in ("trial_0", "trial_1", "trial_2"):
+            return False
+        return (trial / "result.json").write_text('{"score": 1.0}')
+
+    monkeypatch.setattr(sweep, "_run_trial", failing_at_first)
+    assert "3 trials in a row failed" in error_of(*sweeping(project, sweep_file, 2))
+    assert run(*sweeping(project, sweep_file, 2))["finished_trials"] == 2
+
+
+def test_report_scores_again_after_the_test_file_changes(project, tmp_path):
+    folder = shutil.copytree(project.data / "mine", tmp_path / "mine")
+    checkpoint = project.adapt(f"--data.target={folder}", "--trainer.max_steps=40")
+    assert run("test", "--ckpt_path", checkpoint)["overall"] > 0
+    write_csv(folder / "test.csv", [[*row[:2], "other"] for row in read_csv(folder / "test.csv")])
+    run("report", checkpoint.parent, "--no-gap", "--output", tmp_path)
+    assert read_csv(tmp_path / "scores.csv") == [["da_custom", "1.0", "1", "0.0", ""]]
 
 
 def test_a_sweep_file_can_start_no_other_program(sweep_file):

@@ -150,6 +150,12 @@ def test_a_transferred_model_answers_with_its_pretraining_deleted(project, tmp_p
     assert "was pretrained on test images" in message
 
 
+def test_a_transfer_can_start_from_another(project, transferred):
+    frozen_still = "--model.schedule.learning_rate=1e-30", f"--data.dataset={project.data / 'mine'}"
+    again = project.transfer(f"--model.start_from={transferred}", *frozen_still)
+    torch.testing.assert_close(weights(again), weights(transferred))
+
+
 def test_tasks_lists_each_groups_nearest_questions(project, transferred, capsys):
     table = project.data / "mine" / "val.csv"
     run("tasks", "--checkpoint", transferred, "--group", "colour", "--questions", table, "--top", 2)

@@ -7,7 +7,7 @@ data:
     batch_size: 128
 pretrain_model:
   init_args:
-    schedule: {learning_rate: 0.002, decay: cosine, warmup_steps: 20, weight_decay: 0.1, epochs: 18, min_steps: 100, validations: 3}
+    schedule: {learning_rate: 0.002, decay: cosine, warmup_steps: 20, weight_decay: 0.1, epochs: 10, min_steps: 100, validations: 3}
 model:
   init_args:
     network: {question_size: 256, attention_size: 256, fused_size: 768, classifier_size: 512, dropout: 0.3, input_dropout: 0.2, rows_from_words: true}

@@ -55,11 +55,9 @@ def update_store(
     path: Path, files: Mapping[str, File], backbone_name: str, windows: Sequence[int]
 ) -> FeatureStore:
     """The store at `path`, after adding whichever of `files` it lacks or has an old version of."""
-    wanted = {name: file.stamp for name, file in files.items()}
     with locked(path):
         old = FeatureStore(path) if path.exists() else None
-        stored = dict(zip(old.names, old.stamps, strict=True)) if old else {}
-        if old and wanted.items() <= stored.items():
+        if old and old.holds(files):
             return old
         keep_freed_memory()
         backbone = Backbone(backbone_name, windows)
@@ -68,7 +66,8 @@ def update_store(
                 f"{backbone_name} has changed since it made {path}. Delete that file to extract "
                 "again, or give the earlier model as a folder."
             )
-        stamps = stored | wanted
+        stamps = dict(zip(old.names, old.stamps, strict=True)) if old else {}
+        stamps |= {name: file.stamp for name, file in files.items()}
         writer = StoreWriter(path, backbone.spec, stamps, [len(backbone.boxes)] * len(stamps))
         with closing(writer):
             _reuse_earlier_work(writer, list(stamps.items()), backbone.spec)

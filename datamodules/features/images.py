@@ -1,5 +1,8 @@
 """Decoding a photograph into the square of pixels that a backbone takes."""
 
+import zlib
+from zipfile import BadZipFile
+
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
@@ -7,6 +10,7 @@ from datamodules.errors import InputError
 from datamodules.files import File
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+_DAMAGE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError, BadZipFile, zlib.error)
 
 
 def read_pixels(file: File, size: int, resample: int) -> np.ndarray:
@@ -19,7 +23,7 @@ def read_pixels(file: File, size: int, resample: int) -> np.ndarray:
             return np.asarray(_to_rgb(upright).resize((size, size), resample))
     except UnidentifiedImageError as error:
         raise InputError(f"{file} is not an image in a known format") from error
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{file} cannot be read as an image ({error})") from error
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from datamodules.batches import Images
 from datamodules.cache import stamp
 from datamodules.errors import InputError, some_of
 from datamodules.features.spec import FeatureSpec
+from datamodules.files import File
 
 FORMAT = "vqa-transfer-features"
 FORMAT_VERSION = 1
@@ -94,6 +95,11 @@ class FeatureStore:
                 "Run `cli.py extract` on the folder that holds all of the dataset's images."
             )
         return rows
+
+    def holds(self, files: Mapping[str, File]) -> bool:
+        """Whether it has features of all these images, as they are now."""
+        stored = dict(zip(self.names, self.stamps, strict=True))
+        return all(stored.get(name) == file.stamp for name, file in files.items())
 
     def stamps_of(self, names: Sequence[str]) -> list[str]:
         return [self.stamps[row] for row in self.rows_of(names)]

@@ -1,6 +1,7 @@
 """Visual Genome (Krishna et al. 2017), v1.2 and v1.4, streamed an image at a time."""
 
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -150,7 +151,7 @@ class VisualGenome(Downloaded):
             with file.open() as stream:
                 stream.seek(3 if stream.read(3) == b"\xef\xbb\xbf" else 0)
                 yield from ijson.items(stream, "item", use_float=True)
-        except (ijson.JSONError, zipfile.BadZipFile) as error:
+        except (ijson.JSONError, zipfile.BadZipFile, zlib.error) as error:
             reason = str(error).splitlines()[0]
             raise InputError(f"{file} is damaged ({reason}). Download it again.") from error
 

@@ -1,7 +1,6 @@
 """Pretraining's (answer, image, box, description) examples as arrays, built once and cached."""
 
 import logging
-import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -16,6 +15,7 @@ import orjson
 from datamodules.cache import built_once, digest
 from datamodules.errors import InputError
 from datamodules.readers.visual_genome import Box, Photo, VisualGenome
+from datamodules.splits import image_identity
 from datamodules.tasks.blanks import BLANK, Blanker
 from datamodules.tasks.visual_words import VisualWords, find_visual_words, object_word
 from datamodules.text import tokenise
@@ -23,7 +23,6 @@ from datamodules.text import tokenise
 log = logging.getLogger(__name__)
 
 LAYOUT_VERSION = 1  # Part of the cache key: raise it when the examples or their arrays change.
-_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})\.jpg")
 
 
 class Blanks(NamedTuple):
@@ -63,16 +62,6 @@ class Corpus:
         self.identities: list[str] = facts["identities"]
         self.pool: list[str] = facts["pool"]
         self.dropped: dict[str, int] = facts["dropped"]
-
-
-def image_identity(name: str) -> str:
-    """What is the same for one photograph in two datasets: its COCO id, or else its file name.
-
-    >>> image_identity("val/COCO_val2014_000000000042.jpg"), image_identity("mine/desk.png")
-    ('coco:42', 'desk.png')
-    """
-    file = name.rpartition("/")[2]
-    return f"coco:{int(match[1])}" if (match := _COCO_NAME.fullmatch(file)) else file
 
 
 def _identity(photo: Photo) -> str:

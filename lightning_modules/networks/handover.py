@@ -18,9 +18,7 @@ def copy_rows(new: Tensor, new_keys: Sequence[str], old: Tensor, old_keys: Seque
     new[shared] = old[[position[new_keys[row]] for row in shared]]
 
 
-def take_classifier(new: Network, old: Network, head: str) -> None:
-    """Start a classifier from its namesake, or else from the one that gave the answers."""
-    old_head = head if head in old.classifiers else ANSWER_HEAD
+def take_classifier(new: Network, head: str, old: Network, old_head: str) -> None:
     earlier = old.classifiers[old_head].state_dict()
     if isinstance(new.classifiers[head], EmbeddingClassifier):
         earlier["vectors"] = new.classifiers[head].vectors
@@ -47,4 +45,4 @@ def take_all(new: Network, old: Network) -> None:
         if not name.startswith(("text.", "classifiers.")):
             value.copy_(earlier[name])
     for head in new.classifiers:
-        take_classifier(new, old, head)
+        take_classifier(new, head, old, head if head in old.classifiers else ANSWER_HEAD)

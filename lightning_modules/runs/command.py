@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import signal
 import sys
 import warnings
 from abc import ABC, abstractmethod
@@ -15,11 +16,13 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities import disable_possible_user_warnings
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from datamodules.base import FeatureDataModule
 from datamodules.errors import InputError
 from datamodules.hardware import best_device, has_bf16, keep_freed_memory
 from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.runs.arguments import one_line, tidied
 from lightning_modules.runs.saved_config import foreign_parts
 from lightning_modules.stage import Stage
 
@@ -40,7 +43,7 @@ class Command(LightningCLI, ABC):
 
     def __init__(self, args: Sequence[str]) -> None:
         self.name = type(self).__name__.lower()
-        self.args = list(args)
+        self.args = tidied(args)
         _quieten_lightning()
         keep_freed_memory()
         super().__init__(
@@ -75,11 +78,13 @@ class Command(LightningCLI, ABC):
             type=str | None,
             help="Names the run folder. The default is the config's name.",
         )
-        parser.add_argument("--ckpt_path", type=str | None, help=self.checkpoint_help)
+        parser.add_argument(
+            "--ckpt_path", "--checkpoint", type=str | None, help=self.checkpoint_help
+        )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        early = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-        early.add_argument("--ckpt_path")
+        early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        early.add_argument("--ckpt_path", "--checkpoint")
         early.add_argument("-c", "--config", action="append", default=[])
         given = early.parse_known_args(self.args)[0]
         self.config_files = [Path(name) for name in given.config if not name.startswith("{")]
@@ -87,7 +92,14 @@ class Command(LightningCLI, ABC):
             if not file.is_file():
                 raise InputError(f"There is no config {file}. The shipped ones are in configs/.")
         saved = self._saved_arguments(given.ckpt_path) if given.ckpt_path else []
-        self.config = parser.parse_args([*saved, *self.args])
+        try:
+            self.config = parser.parse_args([*saved, *self.args])
+        except argparse.ArgumentError as error:
+            hint = f"`cli.py {self.name} --help` and --print_config show the options."
+            raise InputError(f"{one_line(str(error))}\n{hint}") from error
+        seed = self.config.seed_everything
+        if not 0 <= seed < 2**32:
+            raise InputError(f"seed_everything is {seed}; it must be from 0 to {2**32 - 1}.")
 
     def _saved_arguments(self, path: str) -> list[str]:
         config = Checkpoint(path).facts["config"]
@@ -103,12 +115,7 @@ class Command(LightningCLI, ABC):
         """Trainers are made later, one a stage."""
         if self.config.get("data") is None:
             raise InputError(self.usage)
-        settings = self.config.trainer
-        if settings.precision is None:
-            device = torch.device("cpu") if settings.accelerator == "cpu" else best_device()
-            settings.precision = "bf16-mixed" if has_bf16(device) else "32-true"
-        if str(settings.precision) not in ("32", "32-true", "bf16", "bf16-mixed", "16-mixed"):
-            raise InputError("Set trainer.precision to 32-true, bf16-mixed or 16-mixed.")
+        _complete(self.config.trainer)
         try:
             self.config_init = self.parser.instantiate_classes(self.config)
         except ValueError as error:
@@ -120,7 +127,10 @@ class Command(LightningCLI, ABC):
         configured = vars(self.config_init.trainer)
         if not isinstance(configured["strategy"], str):  # A strategy object serves one Trainer.
             settings["strategy"] = self.parser.instantiate_classes(self.config).trainer.strategy
-        return Trainer(**configured | settings | {"use_distributed_sampler": False})
+        try:
+            return Trainer(**configured | settings | {"use_distributed_sampler": False})
+        except (MisconfigurationException, ValueError) as error:
+            raise InputError(f"In `trainer`: {error}") from error
 
     def bare_trainer(self, **settings: Any) -> Trainer:
         """One that writes nothing."""
@@ -135,7 +145,27 @@ class Command(LightningCLI, ABC):
     def execute(self) -> Any:
         """Progress goes to stderr, which leaves stdout to the result."""
         with redirect_stdout(sys.stderr):
-            return self.run()
+            try:
+                return self.run()
+            except SIGTERMException:  # Lightning's exit status for it is 0.
+                sys.exit(128 + signal.SIGTERM)
+
+
+def _complete(trainer: Any) -> None:
+    """Fill in this project's defaults, and refuse the settings that its training cannot follow."""
+    if trainer.precision is None:
+        device = torch.device("cpu") if trainer.accelerator == "cpu" else best_device()
+        trainer.precision = "bf16-mixed" if has_bf16(device) else "32-true"
+    if str(trainer.precision) not in ("32", "32-true", "bf16", "bf16-mixed", "16-mixed"):
+        raise InputError("Set trainer.precision to 32-true, bf16-mixed or 16-mixed.")
+    if trainer.devices == "auto" and trainer.strategy == "auto":
+        trainer.devices = 1  # Several would start the whole program again, once for each.
+    for name in ("overfit_batches", "barebones", "limit_test_batches", "limit_predict_batches"):
+        if trainer[name]:
+            raise InputError(f"trainer.{name} is not supported. Leave it out.")
+    for name in ("max_steps", "max_epochs", "accumulate_grad_batches", "limit_train_batches"):
+        if trainer[name] == 0:
+            raise InputError(f"trainer.{name} is 0, which would train nothing. Raise it.")
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -151,7 +181,6 @@ def _quieten_lightning() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     disable_possible_user_warnings()
     for message in (
-        "Checkpoint directory .* exists",
         "Experiment logs directory .* exists",
         ".*LeafSpec.*",
     ):

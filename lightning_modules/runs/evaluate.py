@@ -6,17 +6,18 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pytorch_lightning.cli import LightningArgumentParser
+from torch.utils.data import DataLoader
 
 from datamodules.cache import write_text
 from datamodules.description import describe
 from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
+from datamodules.readers.dataset import SPLITS
 from datamodules.readers.vizwiz import VizWiz
 from datamodules.scoring.summary import answerability, percent, percent_by
 from datamodules.splits import question_digests
-from datamodules.table import Table
+from datamodules.table import Table, annotations_key
 from lightning_modules.checkpoint import Checkpoint, ensemble_of
 from lightning_modules.evaluation import Evaluation, Prediction
 from lightning_modules.runs.command import Command
@@ -51,6 +52,10 @@ class _Evaluate(Command):
         """The questions to answer."""
 
     @abstractmethod
+    def loader(self) -> DataLoader[object]:
+        """Their batches, for this rank."""
+
+    @abstractmethod
     def conclude(self, table: Table, predictions: list[Prediction]) -> object:
         """Write the results, and return what is to be printed."""
 
@@ -60,19 +65,22 @@ class _Evaluate(Command):
         paths = [self.config.ckpt_path, *(self.config.ensemble or ())]
         self.checkpoints = [Checkpoint(path) for path in paths]
         self.network = ensemble_of(self.checkpoints)
+        if any(arg.startswith(("--data.draw", "--data.held_out")) for arg in self.args):
+            raise InputError("The held-out words are the checkpoint's. Choose them in `fit`.")
         if not isinstance(self.datamodule, QuestionDataModule):
             raise InputError(f"`{self.name}` needs questions. Give their dataset as --data.")
         table, data = self.questions(), self.datamodule
-        examples = data.examples(table, self.network.schema)
+        data.schema = self.network.schema
+        self.loader()  # Extracts before the ranks join.
 
         bar = [] if self.config.trainer.enable_progress_bar is False else [StepBar("Answering")]
-        ranks, data.trainer = Ranks(self.bare_trainer()), self.bare_trainer(callbacks=bar)
-        loader = data.evaluation_loader(examples, examples.store_rows)
-        batches: Any = data.trainer.predict(Evaluation(self.network), loader)
+        ranks = Ranks(self.bare_trainer())
+        data.trainer = self.bare_trainer(callbacks=bar, fast_dev_run=False)
+        batches: Any = data.trainer.predict(Evaluation(self.network), self.loader())
         predictions = sorted(ranks.gather([one for batch in batches for one in batch]))
         if not ranks.is_first:
             return None
-        return self.conclude(table[np.array([one.row for one in predictions])], predictions)
+        return self.conclude(table, predictions)
 
     def new_output_folder(self) -> Path:
         parent = self.config.trainer.default_root_dir or self.checkpoints[0].path.parent
@@ -85,6 +93,9 @@ class Validate(_Evaluate):
     def questions(self) -> Table:
         self.split = "validation"
         return self.datamodule.tuning
+
+    def loader(self) -> DataLoader[object]:
+        return self.datamodule.tuning_dataloader()
 
     def conclude(self, table: Table, predictions: list[Prediction]) -> dict[str, Any]:
         records, rule = table.records(), self.datamodule.dataset.rule
@@ -111,6 +122,7 @@ class Validate(_Evaluate):
         inputs = {
             "checkpoints": [checkpoint.identity for checkpoint in self.checkpoints],
             "data": describe(self.datamodule),
+            "annotations": annotations_key(self.datamodule.dataset, *SPLITS),
         }
         try:
             folder = self.config.output or self.new_output_folder()
@@ -137,6 +149,9 @@ class Test(Validate):
                 )
         return table
 
+    def loader(self) -> DataLoader[object]:
+        return self.datamodule.test_dataloader()
+
 
 class Predict(_Evaluate):
     """Write the submission file for test or, where there is no test, for val."""
@@ -144,10 +159,13 @@ class Predict(_Evaluate):
     def questions(self) -> Table:
         return self.datamodule.submitted
 
+    def loader(self) -> DataLoader[object]:
+        return self.datamodule.predict_dataloader()
+
     def conclude(self, table: Table, predictions: list[Prediction]) -> Path:
         dataset = self.datamodule.dataset
         path = self.config.output or self.new_output_folder()
-        path = path / "submission.json" if path.is_dir() else path
+        path = path / "submission.json" if path.is_dir() or not path.suffix else path
         named = list(zip(map(dataset.entry, table.records()), predictions, strict=True))
         write_text(path, json.dumps([entry | {"answer": one.answer} for entry, one in named]))
         if isinstance(dataset, VizWiz):

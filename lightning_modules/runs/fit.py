@@ -3,14 +3,13 @@
 import logging
 import math
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import yaml
 from pytorch_lightning import seed_everything
-from pytorch_lightning.callbacks import Callback, ModelCheckpoint, ProgressBar
-from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
+from pytorch_lightning.loggers import WandbLogger
 
 from datamodules.base import FeatureDataModule
 from datamodules.cache import digest, stamp
@@ -20,29 +19,14 @@ from lightning_modules.adaptation import require_pair
 from lightning_modules.checkpoint import FORMAT_VERSION, Checkpoint
 from lightning_modules.runs import tracking
 from lightning_modules.runs.command import EARLIER_STAGES, Command
-from lightning_modules.runs.folders import BEST, CONFIG, FINISHED, LAST, METRICS, new_folder
-from lightning_modules.runs.progress import StepBar
+from lightning_modules.runs.folders import BEST, CONFIG, FINISHED, LAST, new_folder
 from lightning_modules.runs.ranks import Ranks
+from lightning_modules.runs.resuming import require_same_run
 from lightning_modules.runs.saved_config import TRAINER_SETTINGS
-from lightning_modules.stage import SCORE, Stage
+from lightning_modules.runs.training import LAST_STAGE_ONLY, listed, settings_for
+from lightning_modules.stage import Stage
 
 log = logging.getLogger(__name__)
-
-# An earlier stage takes these defaults in place of the configured Trainer's.
-_LAST_STAGE_ONLY = {
-    "max_steps": -1,
-    "max_epochs": None,
-    "min_steps": None,
-    "min_epochs": None,
-    "max_time": None,
-    "limit_train_batches": None,
-    "limit_val_batches": None,
-    "val_check_interval": None,
-    "check_val_every_n_epoch": 1,
-    "enable_checkpointing": None,
-    "callbacks": None,
-    "logger": None,
-}
 
 
 class Fit(Command):
@@ -56,22 +40,22 @@ class Fit(Command):
         model: Stage | None = self.config_init.get("model")
         if model is None:
             raise InputError(self.usage)
-        resumed = self._resumed_checkpoint()
+        resumed = (
+            Path(self.config.ckpt_path).expanduser().resolve() if self.config.ckpt_path else None
+        )
+        if resumed:
+            require_same_run(Checkpoint(resumed), self._config_for(model, self.datamodule))
         data = model.data_from(self.datamodule)
         earlier = [] if resumed else self._earlier_stages(model)
-        parts = list(dict.fromkeys([data, *(part for _, _, part in earlier)]))
-        # A pair names both datasets' faults at once, so it goes first.
-        for part in dict.fromkeys([self.datamodule] * bool(earlier) + parts):
-            part.check()
-        for part in parts:
-            part.vectors_for(part.training_words([]))
-        for part in parts:
-            part.prepare()
+        self._prepare([data, *(part for _, _, part in earlier)])
 
         self.ranks = Ranks(self.bare_trainer())
-        self.seed = self.ranks.from_first(lambda: int(self.config.seed_everything))
+        self.config.seed_everything = self.ranks.from_first(
+            lambda: int(self.config.seed_everything)
+        )
         folder = resumed.parent if resumed else self.ranks.from_first(self._new_run_folder)
         self.ranks.from_first(lambda: data.save_into(folder))
+        self.ranks.from_first(lambda: (folder / FINISHED).unlink(missing_ok=True))
         start = resumed
         for key, stage, part in earlier:
             stage.architecture = stage.architecture or model.architecture
@@ -80,11 +64,11 @@ class Fit(Command):
             if self.ranks.is_first:
                 shutil.copyfile(start, folder / f"{key.removesuffix('_model')}.ckpt")
 
-        model.config = self._config_for(model, self.datamodule, vars(self.config.trainer))
+        model.config = self._config_for(model, self.datamodule)
         model.start_from = start or model.start_from
-        tracking.keep_in(folder, _listed(self.config.trainer.logger))
+        tracking.keep_in(folder, listed(self.config.trainer.logger))
         settings = vars(self.parser.instantiate_classes(self.config).trainer)
-        trackers = [one for one in _listed(settings["logger"]) if isinstance(one, WandbLogger)]
+        trackers = [one for one in listed(settings["logger"]) if isinstance(one, WandbLogger)]
         for tracker in trackers:
             tracker.log_hyperparams(yaml.safe_load(self.parser.dump(self.config)))
         self._train("model", model, data, folder, settings, resumed)
@@ -95,16 +79,17 @@ class Fit(Command):
             tracking.finish(tracker, folder / BEST, data)
         return folder / BEST
 
-    def _resumed_checkpoint(self) -> Path | None:
-        if not self.config.ckpt_path:
-            return None
-        checkpoint = Checkpoint(self.config.ckpt_path)
-        if "optimizer_states" not in checkpoint.content:
-            raise InputError(
-                f"{checkpoint.path} holds weights only. Resume from the run's {LAST}, or start a "
-                "new run from these weights with --model.start_from."
-            )
-        return checkpoint.path.resolve()
+    def _prepare(self, parts: Sequence[FeatureDataModule]) -> None:
+        """Everything that can fail quickly comes before extraction."""
+        self.bare_trainer()
+        tracking.require_login(listed(self.config_init.trainer.logger))
+        # A pair names both datasets' faults at once, so it goes first.
+        for part in dict.fromkeys([self.datamodule, *parts] if len(parts) > 1 else parts):
+            part.check()
+        for part in parts:
+            part.vectors_for(part.training_words([]))
+        for part in parts:
+            part.prepare()
 
     def _earlier_stages(self, model: Stage) -> list[tuple[str, Stage, FeatureDataModule]]:
         """In order, back to the last stage that is given a checkpoint to start from."""
@@ -126,20 +111,21 @@ class Fit(Command):
     def _new_run_folder(self) -> Path:
         root = Path(self.config.trainer.default_root_dir or "runs").expanduser().resolve()
         name = self.config.name or "-".join(file.stem for file in self.config_files) or "run"
-        folder = new_folder(root, name)
+        folder = new_folder(root, name.replace("/", "-"))
         self.config.name = name
         (folder / CONFIG).write_text(self.parser.dump(self.config, skip_none=False), "utf-8")
         log.info("Run folder: %s", folder)
         return folder
 
     def _config_for(
-        self, stage: Stage, data: FeatureDataModule, settings: dict[str, Any]
+        self, stage: Stage, data: FeatureDataModule, overrides: Mapping[str, Any] = {}
     ) -> dict[str, Any]:
+        settings = {**vars(self.config.trainer), **overrides}
         model = describe(stage)
         model["init_args"]["network"] = describe(stage.architecture)
         trainer = {name: settings[name] for name in TRAINER_SETTINGS}
         return {
-            "seed_everything": self.seed,
+            "seed_everything": self.config.seed_everything,
             "data": describe(data),
             "model": model,
             "trainer": trainer,
@@ -147,11 +133,11 @@ class Fit(Command):
 
     def _cached(self, key: str, stage: Stage, data: FeatureDataModule) -> Path:
         """The stage's checkpoint, trained now unless a run with equal settings has done so."""
-        settings = vars(self.config_init.trainer) | _LAST_STAGE_ONLY
-        stage.config = self._config_for(stage, data, settings)
+        settings = vars(self.config_init.trainer) | LAST_STAGE_ONLY
+        stage.config = self._config_for(stage, data, LAST_STAGE_ONLY)
         identity = digest(
             FORMAT_VERSION,
-            self.seed,
+            self.config.seed_everything,
             stage.config["model"],
             stage.start_from and stamp(stage.start_from),
             data.fingerprint(),
@@ -180,42 +166,12 @@ class Fit(Command):
         settings: dict[str, Any],
         resumed: Path | None,
     ) -> None:
-        seed_everything(self.seed, verbose=False)  # The same weights whatever came from the cache.
+        # Seeded anew, so that the weights are the same whatever came from the cache.
+        seed_everything(self.config.seed_everything, verbose=False)
         stage.attach(data)
-        steps = stage.planned_steps(data, SimpleNamespace(**settings))
-        settings = settings | {"max_steps": steps, "max_epochs": -1, "default_root_dir": folder}
-        if settings["val_check_interval"] is None and settings["check_val_every_n_epoch"] == 1:
-            interval = math.ceil(steps / stage.schedule.validations)
-            settings["val_check_interval"] = interval * settings["accumulate_grad_batches"]
-            settings["check_val_every_n_epoch"] = None
-        settings["callbacks"] = _callbacks(key, stage, folder, settings)
-        settings["logger"] = _loggers(folder, settings["logger"])
-        trainer = self.new_trainer(**settings)
+        trainer = self.new_trainer(**settings_for(key, stage, data, folder, settings))
         trainer.fit(stage, datamodule=data, ckpt_path=resumed, weights_only=True)
-        if not self.ranks.from_first((folder / BEST).exists) or not stage.keeps_best:
+        if not self.ranks.from_first((folder / BEST).exists):  # Validation was turned off.
             trainer.save_checkpoint(folder / BEST, weights_only=True)
-        log.info("Best validation score of the %s: %.2f", key, stage.best_score)
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list) else [value] if value else []
-
-
-def _callbacks(key: str, stage: Stage, folder: Path, settings: dict[str, Any]) -> list[Callback]:
-    callbacks: list[Callback] = _listed(settings["callbacks"])
-    own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
-    if settings["enable_progress_bar"] is not False and not own_bar:
-        callbacks.append(StepBar(key))
-    if settings["enable_checkpointing"] is not False:
-        shared: Any = {"enable_version_counter": False, "save_on_train_epoch_end": False}
-        if stage.keeps_best:
-            best = {"monitor": SCORE, "mode": "max", "save_weights_only": True}
-            callbacks.append(ModelCheckpoint(folder, Path(BEST).stem, **shared | best))
-        callbacks.append(ModelCheckpoint(folder, Path(LAST).stem, **shared))
-    return callbacks
-
-
-def _loggers(folder: Path, configured: Any) -> list[Logger]:
-    others = [logger for logger in _listed(configured) if isinstance(logger, Logger)]
-    # CSVLogger starts its file anew, so each resumption of a run gets a folder of its own.
-    return [CSVLogger(folder, name=METRICS), *others]
+        if stage.best_score > -math.inf:
+            log.info("Best validation score of the %s: %.2f", key, stage.best_score)

@@ -9,6 +9,7 @@ from datamodules.errors import InputError, some_of
 from datamodules.examples import TokenIds
 from datamodules.readers.folder import records_from
 from datamodules.regions import VisualGenomeDataModule
+from datamodules.sampling import in_batches
 from datamodules.table import Strings
 from datamodules.text import tokenise
 from lightning_modules.checkpoint import Checkpoint
@@ -72,7 +73,7 @@ def nearest_questions(model: Checkpoint, questions: list[str], top: int) -> dict
     """By the dot product of a group's task feature with the question's (Table 1)."""
     distinct = {tuple(tokenise(question)): question for question in questions}
     text, spelled = TokenIds(Strings.of(list(distinct)), model.schema), list(distinct.values())
-    batches = np.array_split(np.arange(len(spelled)), 1 + len(spelled) // 1024)
+    batches = in_batches(np.arange(len(spelled)), 1024)
     features = model.facts["tasks"]["features"]
     similarity = torch.cat([features @ model.network.text(text[rows]).T for rows in batches], dim=1)
     ranked = similarity.topk(min(max(top, 0), len(spelled))).indices.tolist()

@@ -6,12 +6,30 @@ from typing import Any
 import numpy as np
 import torch
 from pytorch_lightning.loggers import WandbLogger
+from pytorch_lightning.utilities import rank_zero_only
 
 from datamodules.base import FeatureDataModule
+from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
 from lightning_modules.checkpoint import Checkpoint
 
 TABLE_ROWS = 200
+
+
+@rank_zero_only
+def require_login(loggers: list[Any]) -> None:
+    """Fail now, not after hours of earlier stages, when W&B is online and has no key."""
+    for logger in loggers:
+        if isinstance(logger, WandbLogger) and not logger._offline:
+            import wandb
+
+            if wandb.setup().settings.mode == "online" and "mode" not in logger._wandb_init:
+                try:
+                    wandb.login()
+                except wandb.errors.UsageError as error:
+                    raise InputError(
+                        "W&B has no API key. Run `wandb login`, or set WANDB_MODE=offline."
+                    ) from error
 
 
 def keep_in(folder: Path, logger_configs: list[Any]) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 from datamodules.base import EVALUATION_BATCH
 from datamodules.pair import DomainPair
 from datamodules.questions import QuestionDataModule
+from datamodules.sampling import in_batches
 from lightning_modules.losses.mmd import MMD
 from lightning_modules.networks.classifiers import Encoding
 from lightning_modules.networks.network import Network
@@ -35,7 +36,7 @@ def _encode(network: Network, data: QuestionDataModule) -> tuple[Encoding, Tenso
     """Some questions' encodings, and which of them are about every second image."""
     examples = data.examples(data.tables.selection, network.schema)
     rows = np.random.default_rng(0).permutation(len(examples))[:QUESTIONS]
-    batches = np.split(rows, range(EVALUATION_BATCH, len(rows), EVALUATION_BATCH))
+    batches = in_batches(rows, EVALUATION_BATCH)
     parts = [network.encode(examples.batch(batch))[0] for batch in batches]
     _, image = np.unique(examples.store_rows[rows], return_inverse=True)
     return Encoding(*map(torch.cat, zip(*parts, strict=True))), torch.from_numpy(image % 2 == 0)

@@ -12,7 +12,6 @@ from datamodules.cache import write_text
 from datamodules.errors import InputError
 from datamodules.pair import DomainPair
 from lightning_modules.checkpoint import Checkpoint
-from lightning_modules.runs.evaluate import Validate
 from lightning_modules.runs.folders import new_folder
 from lightning_modules.study.bootstrap import paired_interval
 from lightning_modules.study.gap import MEASURES, domain_gap
@@ -121,7 +120,7 @@ def _gap_row(group: Group) -> dict[str, Any] | None:
     for run in group.runs:
         if not (source := run.folder / "source.ckpt").exists():
             return None
-        pair = Validate([f"--ckpt_path={run.checkpoint.path}"]).datamodule
+        pair = run.evaluation.datamodule
         assert isinstance(pair, DomainPair)
         try:
             before, after = (

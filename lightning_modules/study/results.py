@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +11,11 @@ from typing import Any
 
 import yaml
 
+from datamodules.description import flattened
 from datamodules.errors import InputError
+from datamodules.readers.dataset import SPLITS
 from datamodules.readers.rows import read_text
+from datamodules.table import annotations_key
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.runs.command import EARLIER_STAGES
 from lightning_modules.runs.evaluate import Test, Validate
@@ -36,9 +39,10 @@ class Run:
     def settings(self) -> dict[str, Any]:
         """The config as dotted keys, without what cannot change the expected score."""
         stages = {key: self.config.get(key) for key in ("model", *EARLIER_STAGES)}
-        trainer = self.config.get("trainer", {})
-        limits = {key: trainer.get(key) for key in ("max_steps", "max_epochs", "precision")}
-        flat = dict(_flattened(stages | {"data": self.data, "trainer": limits}))
+        limits = self.checkpoint.facts["config"]["trainer"] | {
+            key: self.config["trainer"][key] for key in ("fast_dev_run", "max_time")
+        }
+        flat = dict(flattened(stages | {"data": self.data, "trainer": limits}))
         return {k: v for k, v in flat.items() if not k.endswith(_NOT_A_DIFFERENCE)}
 
     @property
@@ -46,16 +50,24 @@ class Run:
         return self.checkpoint.facts["config"]["data"]
 
     @cached_property
+    def evaluation(self) -> Validate:
+        """The command that scores the run, parsed; its `datamodule` is the run's."""
+        return self.command([f"--ckpt_path={self.checkpoint.path}"])
+
+    @cached_property
     def predictions(self) -> list[dict[str, Any]]:
         if not self._evaluations():
-            self.command([f"--ckpt_path={self.checkpoint.path}"]).execute()
+            self.evaluation.execute()
         if not (evaluations := self._evaluations()):
             raise InputError(f"{self.folder} is read-only and has no scores. Copy it first.")
         return list(map(json.loads, read_text(evaluations[-1] / PREDICTIONS).splitlines()))
 
     def _evaluations(self) -> list[Path]:
         """Those of the run's present best checkpoint, alone, on its own data."""
-        wanted = {"checkpoints": [self.checkpoint.identity], "data": self.data}
+        wanted: dict[str, Any] = {"checkpoints": [self.checkpoint.identity], "data": self.data}
+        dataset = self.evaluation.datamodule.dataset
+        if dataset.annotations("val"):  # Without the data at hand, the saved score stands.
+            wanted["annotations"] = annotations_key(dataset, *SPLITS)
         return [
             folder
             for folder in numbered(self.folder, self.command.__name__.lower())
@@ -102,7 +114,10 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     for run in sorted(runs, key=lambda run: run.checkpoint.path.stat().st_mtime):
         # A repeat of a seed is not a further sample: the latest one stands.
         seeds = run.config.get("seed_everything"), run.data["init_args"].get("fraction_seed")
-        same[run.name, json.dumps(run.settings, sort_keys=True)][seeds] = run
+        by_seed = same[run.name, json.dumps(run.settings, sort_keys=True)]
+        if seeds in by_seed:
+            log.warning("Leaving out %s, which %s repeats", by_seed[seeds].folder, run.folder)
+        by_seed[seeds] = run
     groups = []
     for (name, _), by_seed in same.items():
         members = list(by_seed.values())
@@ -120,11 +135,3 @@ def _short(value: object) -> str:
     if isinstance(value, list) and len(value) > 5:
         return f"[{value[0]}, ... {len(value)}]"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, prefix if key == "init_args" else f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -21,7 +21,7 @@ from lightning_modules.runs.folders import LAST, logged_values, new_folder, numb
 
 log = logging.getLogger(__name__)
 
-PARAMETERS, RESULT = "parameters.json", "result.json"
+PARAMETERS, RESULT, FAILED = "parameters.json", "result.json", "failed"
 FAILURES_IN_A_ROW = 3
 
 
@@ -58,7 +58,9 @@ def sweep(
                 in_a_row = 0
             else:
                 failed.append(trial)
-                in_a_row += 1
+                # A trial that fails again, as one that diverges will, must not end the sweep.
+                in_a_row += not (trial / FAILED).exists()
+                (trial / FAILED).touch()
     raise InputError(
         f"{FAILURES_IN_A_ROW} trials in a row failed; their errors are above. Fix the cause and "
         "run the same command, which tries them again."

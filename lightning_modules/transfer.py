@@ -27,13 +27,17 @@ class Transfer(SeenAnswersOnly):
     Args:
         from_blank_encoder: Start the question encoder from pretraining's encoder of blanked
             descriptions. The paper starts it afresh.
+        logit_margin: Raises the logits in the sigmoid loss, which then holds the seen answers
+            that much lower, in favour of the unseen ones.
     """
 
     frozen_head = ANSWER_HEAD
 
-    def __init__(self, from_blank_encoder: bool = False, **settings: Any) -> None:
+    def __init__(
+        self, from_blank_encoder: bool = False, logit_margin: float = 0.0, **settings: Any
+    ) -> None:
         super().__init__(**settings)
-        self.from_blank_encoder = from_blank_encoder
+        self.from_blank_encoder, self.logit_margin = from_blank_encoder, logit_margin
 
     def schema_for(self, data: FeatureDataModule, start: Checkpoint | None) -> Schema:
         if start is None or "tasks" not in start.facts:
@@ -74,7 +78,8 @@ class Transfer(SeenAnswersOnly):
 
         Less their mean log-normaliser, they give about the same probabilities under both.
         """
-        return super().answer_loss(logits.float() - self.tasks["logit_level"], targets)
+        shift = self.logit_margin - self.tasks["logit_level"]
+        return super().answer_loss(logits.float() + shift, targets)
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"tasks": self.tasks}

@@ -12,4 +12,5 @@ model:
   init_args:
     network: {question_size: 256, attention_size: 256, fused_size: 768, classifier_size: 512, dropout: 0.3, input_dropout: 0.2, rows_from_words: true}
     from_blank_encoder: true
-    schedule: {learning_rate: 0.002, decay: cosine, warmup_steps: 20, epochs: 6, min_steps: 100, validations: 4}
+    logit_margin: 1.5
+    schedule: {learning_rate: 0.002, decay: cosine, warmup_steps: 20, epochs: 5, min_steps: 100, validations: 4}

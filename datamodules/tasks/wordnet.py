@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from datamodules.errors import InputError
+from datamodules.tasks.visual_words import COLOURS
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,10 @@ def _synset_of(word: str, named: str | None, wordnet: Any) -> Any:
             return wordnet.synset(named)
         except (WordNetError, ValueError):
             log.debug("WordNet has no synset %s", named)
-    return next(iter(Word(word.replace(" ", "_")).synsets), None)
+    senses = Word(word.replace(" ", "_")).synsets
+    if word in COLOURS:  # The first "white" is a person, and the first "orange" a fruit.
+        senses = [sense for sense in senses if sense.lexname() == "noun.attribute"] or senses
+    return next(iter(senses), None)
 
 
 def _load_wordnet() -> Any:

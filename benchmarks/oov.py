@@ -21,6 +21,7 @@ MODELS = {
     "answer_embedding": ("transfer_oov", "answer_embedding"),
     "two_classifiers": ("transfer_mixed", None),
 }
+FROM_SCRATCH = ("standard", "answer_embedding")
 COLUMNS = ("unseen", "object", "attribute", "seen_visual", "seen")
 
 # Unseen answers on VQA v2, from the authors' logs at their last step.
@@ -55,7 +56,9 @@ def oov(
         configs = [base, "overlays/few_regions", *([f"baselines/{baseline}"] if baseline else [])]
         places = f"--data.dataset={coco}", f"--data.visual_genome.root={coco}"
         split = "--data.test_on=mixed", f"--data.draw={draw}", f"--data.draws={DRAWS}"
-        return Job((*map(config, configs), f"--name={model}", *places, *split), work.resolve())
+        longer = ["--model.schedule.epochs=8"] if model in FROM_SCRATCH else []
+        arguments = *map(config, configs), f"--name={model}", *places, *split, *longer
+        return Job(arguments, work.resolve())
 
     results = run_all((job(model, draw) for draw in range(DRAWS) for model in MODELS), processes)
     scores = {

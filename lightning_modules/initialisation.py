@@ -1,5 +1,6 @@
 """A new network's starting values, from its training data and its word vectors."""
 
+import math
 from dataclasses import asdict
 
 import torch
@@ -10,7 +11,7 @@ from datamodules.base import FeatureDataModule
 from datamodules.errors import InputError
 from datamodules.word_vectors import GLOVE_SPREAD
 from lightning_modules.checkpoint import Checkpoint
-from lightning_modules.networks.classifiers import EmbeddingClassifier
+from lightning_modules.networks.classifiers import Classifier, EmbeddingClassifier
 from lightning_modules.networks.network import Network
 
 ROW_LENGTH = 3.0  # Chosen on validation questions
@@ -30,7 +31,7 @@ def start_afresh(network: Network, data: FeatureDataModule, word_vectors: Tensor
         if isinstance(classifier, EmbeddingClassifier):
             if data.word_vectors is None:
                 raise InputError("The answer_embedding classifier needs data.word_vectors. Set it.")
-            classifier.vectors.copy_(data.phrase_vectors(answers))
+            classifier.vectors.copy_(_spread_out(data.phrase_vectors(answers)))
         elif network.architecture.rows_from_words:
             for layer in classifier.get_submodule("output").modules():
                 if isinstance(layer, nn.Linear):
@@ -42,7 +43,20 @@ def _rows_from_words(rows: Tensor, vectors: Tensor) -> None:
     rotation = torch.empty(vectors.shape[1], rows.shape[1])
     nn.init.orthogonal_(rotation, generator=torch.Generator().manual_seed(0))
     known = vectors.any(1)
-    rows[known] = ROW_LENGTH * F.normalize(vectors[known] - vectors[known].mean(0)) @ rotation
+    rows[known] = _spread_out(vectors[known]) @ rotation
+
+
+def _spread_out(vectors: Tensor) -> Tensor:
+    """Centred and of one length: raw word vectors all point roughly the same way."""
+    return ROW_LENGTH * F.normalize(vectors - vectors.mean(0))
+
+
+@torch.no_grad()
+def expect_rare_answers(network: Network) -> None:
+    """Start each sigmoid near 1 / answers, or the first epochs go to lowering them all."""
+    for head, classifier in network.classifiers.items():
+        if type(classifier) is Classifier:
+            classifier.output.bias -= math.log(len(network.schema.answers[head]))
 
 
 def require_same_sizes(network: Network, start: Checkpoint) -> None:

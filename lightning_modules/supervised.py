@@ -12,6 +12,7 @@ from datamodules.pair import DomainPair
 from datamodules.questions import QuestionDataModule
 from datamodules.vocabulary import ANSWER_HEAD
 from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.initialisation import expect_rare_answers
 from lightning_modules.losses.classification import binary_cross_entropy, cross_entropy, only
 from lightning_modules.metrics import VQAScore
 from lightning_modules.stage import Stage, Terms
@@ -32,6 +33,11 @@ class Supervised(Stage):
         if not isinstance(data, QuestionDataModule):
             raise InputError(f"{type(self).__name__} needs questions: set `data` to a dataset's.")
         return data.target_only if isinstance(data, DomainPair) else data
+
+    def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
+        super().build(data, start)
+        if self.loss == "sigmoid" and start is None:
+            expect_rare_answers(self.network)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)

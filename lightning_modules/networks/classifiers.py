@@ -1,5 +1,6 @@
 """From the attended image and the question to answer logits."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -56,9 +57,11 @@ class EmbeddingClassifier(Classifier):
     def __init__(self, sizes: Architecture, outputs: int, word_size: int) -> None:
         super().__init__(sizes, word_size)
         self.register_buffer("vectors", torch.zeros(outputs, word_size))
+        # Shared by all answers, so it changes none's rank; a sigmoid loss needs it.
+        self.level = nn.Parameter(torch.tensor(-math.log(outputs)))
 
     def forward(self, encoding: Encoding) -> Tensor:
-        return super().forward(encoding) @ self.vectors.T
+        return super().forward(encoding) @ self.vectors.T + self.level
 
 
 class SideBySide(nn.Module):

@@ -1,10 +1,22 @@
 """The one error that the command line prints without a traceback."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 
 class InputError(ValueError):
     """A fault in the user's files or settings. The message names the place and the way out."""
+
+
+def check_all(checks: Mapping[str, Callable[[], object]]) -> None:
+    """Run each option's check, and raise one error with all the faults."""
+    faults: dict[str, str] = {}
+    for option, check in checks.items():
+        try:
+            check()
+        except InputError as error:
+            faults.setdefault(str(error), f"[{option}] {error}")
+    if faults:
+        raise InputError("\n".join(sorted(faults.values())))
 
 
 def some_of(items: Sequence[object], shown: int = 3) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from datamodules.errors import InputError, some_of
+from datamodules.errors import InputError, check_all, some_of
 from datamodules.held_out import draw_words, read_words
 from datamodules.questions import FitTables, QuestionDataModule
 from datamodules.readers.dataset import SPLITS, Dataset, Split
@@ -70,6 +70,14 @@ class OOVDataModule(QuestionDataModule):
             visual_genome, self.dataset, protocol == "authors", **self.shared_settings()
         )
         self.visual_genome = self.regions.visual_genome
+
+    def check(self) -> None:
+        questions, regions = (
+            lambda: self.dataset.require("train", "val"),
+            self.visual_genome.annotations,
+        )
+        check_all({"--data.dataset": questions, "--data.visual_genome": regions})
+        super().check()
 
     @cached_property
     def held_out_words(self) -> list[str]:

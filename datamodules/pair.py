@@ -8,7 +8,7 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from datamodules.description import settings_of
-from datamodules.errors import InputError
+from datamodules.errors import check_all
 from datamodules.questions import QuestionDataModule
 from datamodules.readers.dataset import Dataset
 from datamodules.readers.detect import as_dataset
@@ -42,14 +42,7 @@ class DomainPair(QuestionDataModule):
                 yield f"the target's {split}", self.table(split)
 
     def check(self) -> None:
-        faults: dict[str, str] = {}
-        for role, check in (("target", super().check), ("source", self.source_only.check)):
-            try:
-                check()
-            except InputError as error:
-                faults.setdefault(str(error), f"[--data.{role}] {error}")
-        if faults:
-            raise InputError("\n".join(reversed(faults.values())))
+        check_all({"--data.target": super().check, "--data.source": self.source_only.check})
 
     def prepare(self) -> None:
         source, target = self.source_only.training_store, self.training_store

@@ -32,9 +32,9 @@ class AlternatingAdversary(Adversary):
         self._optimiser: torch.optim.Adam | None = None
         self._saved: dict[str, Any] = {}
 
-    @abstractmethod
     def judge_loss(self, source: Tensor, target: Tensor) -> Tensor:
         """What the judge minimises."""
+        return domain_loss(*self.logits(source, target))
 
     @abstractmethod
     def encoder_loss(self, source: Tensor, target: Tensor) -> Tensor:
@@ -85,9 +85,6 @@ class FlippedLabels(AlternatingAdversary):
     ) -> None:
         super().__init__(hidden_sizes, learning_rate, momentum, judge_steps)
 
-    def judge_loss(self, source: Tensor, target: Tensor) -> Tensor:
-        return domain_loss(*self.logits(source, target))
-
     def encoder_loss(self, source: Tensor, target: Tensor) -> Tensor:
         return F.softplus(-self.judge(target)).mean()
 
@@ -103,9 +100,6 @@ class DomainConfusion(AlternatingAdversary):
         judge_steps: int = 1,
     ) -> None:
         super().__init__(hidden_sizes, learning_rate, momentum, judge_steps)
-
-    def judge_loss(self, source: Tensor, target: Tensor) -> Tensor:
-        return domain_loss(*self.logits(source, target))
 
     def encoder_loss(self, source: Tensor, target: Tensor) -> Tensor:
         logits = torch.cat(self.logits(source, target))

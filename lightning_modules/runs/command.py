@@ -117,7 +117,7 @@ class Command(LightningCLI, ABC):
             raise InputError(self.usage)
         _complete(self.config.trainer)
         try:
-            self.config_init = self.parser.instantiate_classes(self.config)
+            self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:
             raise InputError(_first_cause(error)) from error
         self.datamodule = self.config_init.data
@@ -126,7 +126,7 @@ class Command(LightningCLI, ABC):
         """From the configured settings and these. The loaders share out the batches themselves."""
         configured = vars(self.config_init.trainer)
         if not isinstance(configured["strategy"], str):  # A strategy object serves one Trainer.
-            settings["strategy"] = self.parser.instantiate_classes(self.config).trainer.strategy
+            settings["strategy"] = self.parser.instantiate(self.config).trainer.strategy
         try:
             return Trainer(**configured | settings | {"use_distributed_sampler": False})
         except (MisconfigurationException, ValueError) as error:
@@ -183,5 +183,6 @@ def _quieten_lightning() -> None:
     for message in (
         "Experiment logs directory .* exists",
         ".*LeafSpec.*",
+        r"\s*Changing class_path",  # Overlays rely on keeping the earlier settings.
     ):
         warnings.filterwarnings("ignore", message)

@@ -67,7 +67,7 @@ class Fit(Command):
         model.config = self._config_for(model, self.datamodule)
         model.start_from = start or model.start_from
         tracking.keep_in(folder, listed(self.config.trainer.logger))
-        settings = vars(self.parser.instantiate_classes(self.config).trainer)
+        settings = vars(self.parser.instantiate(self.config).trainer)
         trackers = [one for one in listed(settings["logger"]) if isinstance(one, WandbLogger)]
         for tracker in trackers:
             tracker.log_hyperparams(yaml.safe_load(self.parser.dump(self.config)))
@@ -113,7 +113,7 @@ class Fit(Command):
         name = self.config.name or "-".join(file.stem for file in self.config_files) or "run"
         folder = new_folder(root, name.replace("/", "-"))
         self.config.name = name
-        (folder / CONFIG).write_text(self.parser.dump(self.config, skip_none=False), "utf-8")
+        (folder / CONFIG).write_text(self.parser.dump(self.config), "utf-8")
         log.info("Run folder: %s", folder)
         return folder
 

@@ -88,7 +88,8 @@ def adaptation(
         json: Receives each method's test scores, one a seed.
         work: Keeps the runs. The same command continues where it stopped.
         seeds: Each seeds the source model, the adaptation and the draw of the images.
-        everything: Add 1/4 and 1/2 of the images, the reverse direction and the ensembles.
+        everything: Add 1/4 and 1/2 of the images, the ensembles, and the reverse direction
+            with 1/4 of COCO, which is about DAQUAR's size.
         tune: First search this many settings a method on val, and rewrite adaptation_tuned.yaml.
         processes: Runs at a time. The default is one a core.
     """
@@ -107,7 +108,7 @@ def adaptation(
         reverse, settings = part == "reverse", tuned[method]["settings"]
         root = study.work / ("reverse" if reverse else "forward")
         jobs[method, part] = [
-            Job(study.arguments(method, settings, "1" if reverse else part, seed, reverse), root)
+            Job(study.arguments(method, settings, "1/4" if reverse else part, seed, reverse), root)
             for seed in seeds
         ]
     results = run_all((job for row in jobs.values() for job in row), processes)

@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -20,6 +21,9 @@ from datamodules.readers.rows import read_text
 from lightning_modules.runs.folders import LAST, logged_values, new_folder, numbered
 
 log = logging.getLogger(__name__)
+
+# The search library still spells a pydantic setting the old way.
+warnings.filterwarnings("ignore", "Valid config keys have changed in V2")
 
 PARAMETERS, RESULT, FAILED = "parameters.json", "result.json", "failed"
 FAILURES_IN_A_ROW = 3

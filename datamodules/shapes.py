@@ -17,6 +17,7 @@ from datamodules.readers.vqa import COCO_SPLITS
 SIZE = 128
 COLOURS = {"red": "#d62020", "green": "#20a030", "blue": "#2040d6", "yellow": "#f0d020"}
 CORNERS = {"circle": 48, "square": 4, "triangle": 3}
+DOUBTS = ("not sure", "unknown", "hard to say", "no idea", "something")
 SOURCE_WORDING = {
     "colour": ["What color is the {shape}?", "What is the color of the shape?"],
     "shape": ["What shape is shown?", "Which shape is {colour}?"],
@@ -64,7 +65,8 @@ class Scene(NamedTuple):
 
 def _votes(answer: str, chance: Random) -> list[dict[str, Any]]:
     """Ten generated answers, a few of which dissent."""
-    answers = [answer if chance.random() < 0.9 else "not sure" for _ in range(10)]
+    draws = (int(100 * chance.random()) for _ in range(10))
+    answers = [answer if draw < 90 else DOUBTS[draw % len(DOUBTS)] for draw in draws]
     return [{"answer": text, "answer_confidence": "yes"} for text in answers]
 
 

@@ -56,7 +56,7 @@ def expect_rare_answers(network: Network) -> None:
     """Start each sigmoid near 1 / answers, or the first epochs go to lowering them all."""
     for head, classifier in network.classifiers.items():
         if type(classifier) is Classifier:
-            classifier.output.bias -= math.log(len(network.schema.answers[head]))
+            classifier.output.bias.sub_(math.log(len(network.schema.answers[head])))
 
 
 def require_same_sizes(network: Network, start: Checkpoint) -> None:

@@ -30,7 +30,12 @@ FAILURES_IN_A_ROW = 3
 
 
 def sweep(
-    file: Path, /, count: int | None = None, output: Path | None = None, arguments: str = ""
+    file: Path,
+    /,
+    count: int | None = None,
+    output: Path | None = None,
+    experiment: Path | None = None,
+    arguments: str = "",
 ) -> dict[str, Any]:
     """Run a W&B sweep file locally. The same command continues it, or adds a parallel agent.
 
@@ -38,9 +43,14 @@ def sweep(
         file: The file that `wandb sweep` would take.
         count: The number of finished trials to reach. The default is the file's run_cap.
         output: The sweep's folder. The default is one under runs/ for this file and arguments.
+        experiment: A config to use in place of the first one in the file's command.
         arguments: Further arguments for every trial, as in --arguments="--data.source DIR".
     """
     config = _read_config(file)
+    if experiment:
+        if "--config" not in config["command"][:-1]:
+            raise InputError(f"{file}'s command has no --config for --experiment to replace.")
+        config["command"][config["command"].index("--config") + 1] = str(experiment)
     search = {key: config[key] for key in ("method", "metric", "parameters")}
     identity = digest(search, config["command"], arguments)
     folder = output or Path("runs") / f"sweep_{file.stem}_{identity[:8]}"

@@ -41,6 +41,12 @@ def test_the_source_model_is_reused_until_its_settings_change(project, tmp_path,
     assert caplog.text.count("Training the source_model") == 3
 
 
+def test_a_runs_saved_config_repeats_the_run(project):
+    first = project.adapt("--data.word_vectors=null", method="target_only")
+    again = run("fit", "--config", first.with_name("config.yaml"))
+    assert again != first and same_weights(weights(first), weights(again))
+
+
 def test_training_learns_and_keeps_the_best_checkpoint(project):
     longer = "--trainer.max_steps=200", "--model.schedule.learning_rate=0.01"
     longer += "--model.network.input_dropout=0", "--model.network.dropout=0"

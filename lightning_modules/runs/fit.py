@@ -70,7 +70,7 @@ class Fit(Command):
         settings = vars(self.parser.instantiate(self.config).trainer)
         trackers = [one for one in listed(settings["logger"]) if isinstance(one, WandbLogger)]
         for tracker in trackers:
-            tracker.log_hyperparams(yaml.safe_load(self.parser.dump(self.config)))
+            tracker.log_hyperparams(yaml.safe_load(self.parser.dump(self.config, skip_unset=False)))
         self._train("model", model, data, folder, settings, resumed)
         if not self.ranks.is_first:
             return None
@@ -113,7 +113,7 @@ class Fit(Command):
         name = self.config.name or "-".join(file.stem for file in self.config_files) or "run"
         folder = new_folder(root, name.replace("/", "-"))
         self.config.name = name
-        (folder / CONFIG).write_text(self.parser.dump(self.config), "utf-8")
+        (folder / CONFIG).write_text(self.parser.dump(self.config, skip_unset=False), "utf-8")
         log.info("Run folder: %s", folder)
         return folder
 

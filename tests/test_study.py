@@ -1,6 +1,7 @@
 """W&B, sweeps and reports."""
 
 import csv
+import os
 import shlex
 import shutil
 import subprocess
@@ -32,6 +33,16 @@ def test_wandb_logs_offline_twice_in_one_folder(project, tmp_path):
         for logged in (b"train/mmd_joint", b"val/best_score", b"lambda_adv", b"seed_everything"):
             assert logged in record.read_bytes()
         assert len(read_json(table)["data"]) == 30
+
+
+def test_online_wandb_without_a_key_stops_before_any_work(tmp_path):
+    keyless = {name: value for name, value in os.environ.items() if not name.startswith("WANDB")}
+    keyless |= {"HOME": str(tmp_path), "WANDB_BASE_URL": "http://127.0.0.1:9"}
+    arguments = command("fit", config("da_vizwiz"), config("overlays/wandb"))
+    done = subprocess.run(
+        arguments, env=keyless, cwd=tmp_path, input="", capture_output=True, text=True, timeout=100
+    )
+    assert "error: W&B has no API key" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_logging_is_local_by_default(adapted):

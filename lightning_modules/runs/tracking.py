@@ -23,7 +23,7 @@ def require_login(loggers: list[Any]) -> None:
         if isinstance(logger, WandbLogger) and not logger._offline:
             import wandb
 
-            if wandb.setup().settings.mode == "online" and "mode" not in logger._wandb_init:
+            if (logger._wandb_init.get("mode") or wandb.setup().settings.mode) == "online":
                 try:
                     wandb.login()
                 except wandb.errors.UsageError as error:

@@ -45,6 +45,11 @@ class Targets(NamedTuple):
     answers: Tensor  # (B, A) answer ids
     scores: Tensor  # (B, A) what each would score, 0 to 1; 0 for padding
 
+    @property
+    def weights(self) -> Tensor:
+        """The scores, scaled down where a question's sum to more than 1."""
+        return self.scores / self.scores.sum(1, keepdim=True).clamp(min=1)
+
     @classmethod
     def none(cls) -> "Targets":
         return cls(torch.empty(0), torch.empty(0))

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from datamodules.cache import write_text
 from datamodules.errors import InputError, check_all, some_of
 from datamodules.held_out import draw_words, read_words
 from datamodules.questions import FitTables, QuestionDataModule
@@ -161,7 +162,7 @@ class OOVDataModule(QuestionDataModule):
         return replace(super().make_schema(known_words), answers={ANSWER_HEAD: answers})
 
     def save_into(self, run_folder: Path) -> None:
-        (run_folder / "held_out.txt").write_text("\n".join([*self.held_out_words, ""]), "utf-8")
+        write_text(run_folder / "held_out.txt", "\n".join([*self.held_out_words, ""]))
         self.regions.save_into(run_folder)
 
     def breakdown(self, table: Table, scores: Sequence[float]) -> dict[str, Any]:

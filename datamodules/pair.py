@@ -38,7 +38,7 @@ class DomainPair(QuestionDataModule):
     def _scored_questions(self) -> Iterator[tuple[str, Table]]:
         """The target's questions that the source must not train on either."""
         for split in ("val", "test"):
-            if self.target.annotations(split) and self.target.has_answers(split):
+            if self.target.has_answers(split):
                 yield f"the target's {split}", self.table(split)
 
     def check(self) -> None:

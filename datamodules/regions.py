@@ -11,7 +11,7 @@ import numpy as np
 from torch.utils.data import DataLoader
 
 from datamodules.base import FeatureDataModule
-from datamodules.cache import built_once, digest
+from datamodules.cache import built_once, digest, write_text
 from datamodules.errors import InputError
 from datamodules.features.store import FeatureStore
 from datamodules.questions import QuestionDataModule
@@ -94,7 +94,7 @@ class VisualGenomeDataModule(FeatureDataModule):
         self.check_images(self.visual_genome, self.corpus.images)
 
     def save_into(self, run_folder: Path) -> None:
-        (run_folder / "regions.json").write_text(json.dumps(self.summary(), indent=2), "utf-8")
+        write_text(run_folder / "regions.json", json.dumps(self.summary(), indent=2))
 
     @cached_property
     def training_store(self) -> FeatureStore:

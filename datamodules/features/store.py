@@ -15,6 +15,7 @@ from datamodules.cache import stamp
 from datamodules.errors import InputError, some_of
 from datamodules.features.spec import FeatureSpec
 from datamodules.files import File
+from datamodules.mapped import mapped
 
 FORMAT = "vqa-transfer-features"
 FORMAT_VERSION = 1
@@ -41,8 +42,7 @@ class FeatureStore:
                 self.counts: np.ndarray = file["region_counts"][:]
                 self.written: np.ndarray = file["written"][:]
                 self.regions, self.boxes, self.grid, self.grid_mean = (
-                    np.memmap(stream, data.dtype, "r", data.id.get_offset(), data.shape)
-                    for data in (file[key] for key in ("regions", "boxes", "grid", "grid_mean"))
+                    mapped(stream, file[key]) for key in ("regions", "boxes", "grid", "grid_mean")
                 )
         except (OSError, KeyError) as error:
             raise InputError(

@@ -15,6 +15,7 @@ from datamodules.cache import digest, replacing
 from datamodules.errors import InputError
 from datamodules.features.spec import GRID_SIDE, FeatureSpec
 from datamodules.features.store import FORMAT, FORMAT_VERSION
+from datamodules.mapped import create_mappable
 
 
 def unfinished_stores(path: Path) -> list[Path]:
@@ -97,8 +98,7 @@ def _lay_out(path: Path, spec: FeatureSpec, stamps: dict[str, str], counts: Sequ
             f"The features need {needed / 1e9:.1f} GB, but {path.parent} has {free / 1e9:.1f} GB "
             "free. Make room, or choose a folder on another disk."
         )
-    # NumPy copies a whole mapped array to gather from it unless it is aligned.
-    with h5py.File(path, "w", locking=False, alignment_threshold=1, alignment_interval=64) as file:
+    with create_mappable(path) as file:
         file.attrs.update(
             format=FORMAT, format_version=FORMAT_VERSION, spec=json.dumps(asdict(spec))
         )

@@ -14,6 +14,7 @@ import orjson
 
 from datamodules.cache import built_once, digest
 from datamodules.errors import InputError
+from datamodules.mapped import create_mappable, mapped
 from datamodules.readers.visual_genome import Box, Photo, VisualGenome
 from datamodules.splits import image_identity
 from datamodules.tasks.blanks import BLANK, Blanker
@@ -51,12 +52,7 @@ class Corpus:
         built_once(path, lambda temporary: _write(temporary, genome, excluded))
         with h5py.File(path, locking=False) as file:
             facts = orjson.loads(file["facts"][()].tobytes())
-            self.blanks = Blanks(
-                *(
-                    np.memmap(path, data.dtype, "r", data.id.get_offset(), data.shape)
-                    for data in (file[name] for name in Blanks._fields)
-                )
-            )
+            self.blanks = Blanks(*(mapped(path, file[name]) for name in Blanks._fields))
         self.words = VisualWords(**facts["words"])
         self.images: list[str] = facts["images"]
         self.identities: list[str] = facts["identities"]
@@ -114,7 +110,7 @@ def _write(path: Path, genome: VisualGenome, excluded: Collection[str]) -> None:
         "pool": list(pool),
         "dropped": dict(sorted((+dropped).items())),
     }
-    with h5py.File(path, "w", locking=False, alignment_threshold=1, alignment_interval=64) as file:
+    with create_mappable(path) as file:
         file.update(blanks._asdict(), facts=np.frombuffer(orjson.dumps(facts), np.uint8))
 
 

@@ -17,8 +17,7 @@ def cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
     tensor(4.)
     """
     log_likelihood = logits.float().log_softmax(1).gather(1, targets.answers)
-    weights = targets.scores / targets.scores.sum(1, keepdim=True).clamp(min=1)
-    return -(weights * log_likelihood).sum(1).mean()
+    return -(targets.weights * log_likelihood).sum(1).mean()
 
 
 def binary_cross_entropy(logits: Tensor, targets: Targets) -> Tensor:

@@ -52,6 +52,5 @@ class SoftLabels(nn.Module):
     def _shared(self, logits: Tensor, targets: Targets, columns: Tensor) -> tuple[Tensor, Tensor]:
         """Over the shared answers: log-probabilities, and each question's weight on each."""
         logits = logits.float()
-        scores = targets.scores / targets.scores.sum(1, keepdim=True).clamp(min=1)
-        weights = torch.zeros_like(logits).scatter_add(1, targets.answers, scores)
+        weights = torch.zeros_like(logits).scatter_add(1, targets.answers, targets.weights)
         return (logits[:, columns] / self.temperature).log_softmax(1), weights[:, columns]

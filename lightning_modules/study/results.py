@@ -56,9 +56,10 @@ class Run:
 
     @cached_property
     def predictions(self) -> list[dict[str, Any]]:
-        if not self._evaluations():
-            self.evaluation.execute()
         if not (evaluations := self._evaluations()):
+            self.evaluation.execute()
+            evaluations = self._evaluations()
+        if not evaluations:
             raise InputError(f"{self.folder} is read-only and has no scores. Copy it first.")
         return list(map(json.loads, read_text(evaluations[-1] / PREDICTIONS).splitlines()))
 

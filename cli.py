@@ -1,6 +1,7 @@
 """vqa-transfer: visual question answering for domains with few labels."""
 
 import argparse
+import errno
 import inspect
 import io
 import json
@@ -9,11 +10,11 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import docstring_parser
 
-from datamodules.errors import InputError
+from datamodules.errors import InputError, program
 
 # Each command is imported only when it runs, since torch and Lightning take seconds to load.
 COMMANDS = {
@@ -22,12 +23,18 @@ COMMANDS = {
     "validate": ("lightning_modules.runs.evaluate:Validate", "score a checkpoint for tuning"),
     "test": ("lightning_modules.runs.evaluate:Test", "report a checkpoint's VQA score"),
     "predict": ("lightning_modules.runs.evaluate:Predict", "write a submission file"),
-    "ask": ("lightning_modules.answering:ask", "answer questions about images"),
+    "ask": ("lightning_modules.runs.ask:ask", "answer questions about images"),
     "score": ("datamodules.scoring.submission:score", "score a submission file"),
     "report": ("lightning_modules.study.report:report", "compare run folders in tables and plots"),
     "sweep": ("lightning_modules.study.sweep:sweep", "run a W&B sweep file without a server"),
     "tasks": ("lightning_modules.runs.tasks:tasks", "list word groups and their nearest questions"),
     "extract": ("datamodules.features.extraction:extract", "turn images into a feature store"),
+    "import-features": (
+        "datamodules.features.importing:import_features",
+        "turn TSV, HDF5, .npz or .npy features into a store",
+    ),
+    "download": ("datamodules.download:download", "fetch an official dataset"),
+    "check": ("lightning_modules.runs.check:Check", "summarise a dataset before training"),
 }
 
 
@@ -40,7 +47,7 @@ def call_with(function: Callable[..., Any], args: Sequence[str] | None = None) -
     documentation = docstring_parser.parse(function.__doc__ or "")
     purposes = {parameter.arg_name: parameter.description for parameter in documentation.params}
     parser = argparse.ArgumentParser(
-        prog=None if args is None else f"cli.py {function.__name__}",
+        prog=None if args is None else f"{program()} {function.__name__.replace('_', '-')}",
         description=documentation.short_description,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
@@ -52,6 +59,8 @@ def call_with(function: Callable[..., Any], args: Sequence[str] | None = None) -
             options = {"action": argparse.BooleanOptionalAction, "help": purposes[name]}
         elif get_origin(parameter.annotation) is Sequence:
             options["nargs"] = "+"
+        elif get_origin(parameter.annotation) is Literal:
+            options |= {"type": str, "choices": get_args(parameter.annotation)}
         if parameter.default is not parameter.empty:
             options["default"] = parameter.default
         elif parameter.kind is not parameter.POSITIONAL_ONLY:
@@ -65,7 +74,7 @@ def call_with(function: Callable[..., Any], args: Sequence[str] | None = None) -
 
 def run(args: Sequence[str]) -> object:
     """Run one command and return its result. Bad input raises InputError."""
-    parser = argparse.ArgumentParser("cli.py", description=__doc__)
+    parser = argparse.ArgumentParser(program(), description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)
@@ -85,8 +94,11 @@ def main(args: Sequence[str] | None = None) -> None:
         logging.getLogger(package).setLevel(logging.INFO if is_first_rank else logging.ERROR)
     try:
         result = run(sys.argv[1:] if args is None else args)
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
+    except InputError as error:
+        sys.exit(f"error: {error}".replace("`cli.py ", f"`{program()} "))
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        sys.exit(f"error: {error}" + ". Make room, and run the same command again." * is_full)
     except KeyboardInterrupt:
         sys.exit(130)
     if result is not None:

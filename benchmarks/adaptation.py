@@ -1,4 +1,4 @@
-"""COCO to DAQUAR with every method of Xu et al. 2020: python -m benchmarks.adaptation --help"""
+"""COCO to DAQUAR with Xu et al. 2020 and our recipe: python -m benchmarks.adaptation --help"""
 
 import json as json_format
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ import yaml
 import cli
 from benchmarks.jobs import Job, config, run_all
 from datamodules.cache import write_text
-from lightning_modules.runs.command import CONFIGS
+from lightning_modules.runs.shipped import CONFIGS
 from lightning_modules.study.sweep import suggest
 
 METHODS = ("target_only", "fine_tune", "dann", "adda", "wdgrl", "sdt", "mmd_modalities", "full")
+WHOLE_CONFIGS = ("full", "best")
 TABLE_3 = ("target_only", "fine_tune", "full")
 FRACTIONS = {"1/8": 0.125, "1/4": 0.25, "1/2": 0.5, "1": 1.0}
 SEARCH, TUNED = (
@@ -27,12 +28,12 @@ class Study:
         self.data, self.work = data.resolve(), work.resolve()
 
     def arguments(
-        self, method: str, settings: dict[str, float], fraction: str, seed: int, reverse: bool
+        self, method: str, settings: dict[str, Any], fraction: str, seed: int, reverse: bool = False
     ) -> tuple[str, ...]:
         source, target = ("daquar", "coco") if reverse else ("coco", "daquar")
         return (
-            config("da_custom"),
-            *([] if method == "full" else [config(f"methods/{method}")]),
+            config("da_custom" if method == "best" else "da_small"),
+            *([] if method in WHOLE_CONFIGS else [config(f"methods/{method}")]),
             f"--name={method}",
             f"--data.source={self.data / source}",
             f"--data.target={self.data / target}",
@@ -77,6 +78,7 @@ def adaptation(
     json: Path,
     work: Path = Path("runs/adaptation"),
     seeds: Sequence[int] = (0, 1, 2),
+    methods: Sequence[str] = (*METHODS, "best"),
     everything: bool = False,
     tune: int = 0,
     processes: int | None = None,
@@ -85,9 +87,11 @@ def adaptation(
 
     Args:
         data: The folder with coco/ and daquar/.
-        json: Receives each method's test scores, one a seed.
+        json: Receives each method's test scores, one a seed, and under `source` the
+            source models' on COCO.
         work: Keeps the runs. The same command continues where it stopped.
         seeds: Each seeds the source model, the adaptation and the draw of the images.
+        methods: `full` is the paper's method, and `best` the open-vocabulary recipe.
         everything: Add 1/4 and 1/2 of the images, the ensembles, and the reverse direction
             with 1/4 of COCO, which is about DAQUAR's size.
         tune: First search this many settings a method on val, and rewrite adaptation_tuned.yaml.
@@ -100,12 +104,12 @@ def adaptation(
         write_text(TUNED, header + yaml.safe_dump(tuned, sort_keys=False, default_flow_style=None))
     tuned = yaml.safe_load(TUNED.read_text("utf-8"))
 
-    cells = [(method, fraction) for fraction in ("1/8", "1") for method in METHODS]
-    if everything:
-        cells += [(method, part) for part in ("1/4", "1/2", "reverse") for method in TABLE_3]
+    cells = [(method, fraction) for fraction in ("1/8", "1") for method in methods]
+    further = [method for method in methods if everything and method in TABLE_3]
+    cells += [(method, part) for part in ("1/4", "1/2", "reverse") for method in further]
     jobs: dict[tuple[str, str], list[Job]] = {}
     for method, part in cells:
-        reverse, settings = part == "reverse", tuned[method]["settings"]
+        reverse, settings = part == "reverse", tuned.get(method, {}).get("settings", {})
         root = study.work / ("reverse" if reverse else "forward")
         jobs[method, part] = [
             Job(study.arguments(method, settings, "1/4" if reverse else part, seed, reverse), root)
@@ -113,18 +117,19 @@ def adaptation(
         ]
     results = run_all((job for row in jobs.values() for job in row), processes)
 
-    scores: dict[str, dict[str, Any]] = {method: {} for method in METHODS}
+    scores: dict[str, dict[str, Any]] = {method: {} for method in methods}
     for (method, part), row in jobs.items():
         scores[method][part] = [results[job]["overall"] for job in row]
-    if everything:
-        scores["ensemble"] = {method: _ensemble_score(jobs[method, "1"]) for method in TABLE_3}
+    whole = {method: jobs[method, "1"] for method in methods if method in WHOLE_CONFIGS}
+    scores["source"] = {m: [j.scores("source")["overall"] for j in row] for m, row in whole.items()}
+    scores["ensemble"] = {method: _ensemble_score(row) for method, row in whole.items()}
     write_text(json, json_format.dumps(scores, indent=2))
     for direction in sorted({row[0].root for row in jobs.values()}):
         runs = [
             str(j.checkpoint.parent) for row in jobs.values() for j in row if j.root == direction
         ]
         output = f"--output={study.work / f'{direction.name}_report'}"
-        cli.run(["report", *runs, "--baseline=fine_tune", output])
+        cli.run(["report", *runs, output, *["--baseline=fine_tune"] * ("fine_tune" in methods)])
 
 
 def _ensemble_score(jobs: Sequence[Job]) -> float:

@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 import cli
 from datamodules.cache import digest, write_text
-from lightning_modules.runs.command import CONFIGS
 from lightning_modules.runs.folders import LAST, is_finished
+from lightning_modules.runs.shipped import CONFIGS
 
 
 def config(name: str) -> str:
@@ -41,13 +41,21 @@ class Job(NamedTuple):
         return next(file for file in self.folder.glob("*/best.ckpt") if is_finished(file.parent))
 
     def run(self) -> dict[str, Any]:
-        if not (result := self.folder / f"{self.command}.json").exists():
-            if not any(map(is_finished, self.folder.glob("*"))):
-                shutil.rmtree(self.folder, ignore_errors=True)
-                place = f"--trainer.default_root_dir={self.folder}"
-                cli.run(["fit", *self.arguments, place, "--trainer.enable_progress_bar=false"])
-                self.checkpoint.with_name(LAST).unlink()
-            scores = cli.run([self.command, f"--ckpt_path={self.checkpoint}"])
+        if not any(map(is_finished, self.folder.glob("*"))):
+            shutil.rmtree(self.folder, ignore_errors=True)
+            place = f"--trainer.default_root_dir={self.folder}"
+            cli.run(["fit", *self.arguments, place, "--trainer.enable_progress_bar=false"])
+            self.checkpoint.with_name(LAST).unlink()
+        return self.scores("best")
+
+    def scores(self, stage: str) -> dict[str, Any]:
+        """Those of one of the run's checkpoints, with the new words if the run withheld any."""
+        if not (result := self.folder / f"{self.command}_{stage}.json").exists():
+            words = self.checkpoint.with_name("new_words.txt")
+            added = [f"--answers={words}"] if words.exists() else []
+            scores = cli.run(
+                [self.command, f"--ckpt_path={self.checkpoint.with_stem(stage)}", *added]
+            )
             write_text(result, json.dumps(scores))
         return json.loads(result.read_text("utf-8"))
 

@@ -1,3 +1,4 @@
+from .cloze import ClozeDataModule as ClozeDataModule
 from .errors import InputError as InputError
 from .oov import OOVDataModule as OOVDataModule
 from .pair import DomainPair as DomainPair
@@ -12,3 +13,4 @@ from .regions import VisualGenomeDataModule as VisualGenomeDataModule
 from .single import FolderDataModule as FolderDataModule
 from .single import VizWizDataModule as VizWizDataModule
 from .single import VQAv2DataModule as VQAv2DataModule
+from .with_regions import QuestionsWithRegions as QuestionsWithRegions

@@ -15,11 +15,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from datamodules.cache import cache_folder, digest, model_identity
 from datamodules.description import describe, settings_of
+from datamodules.devices import OverlappedUpload, fits_on
 from datamodules.errors import InputError
 from datamodules.examples import Examples
+from datamodules.features.backbone import Backbone
 from datamodules.features.extraction import update_store
 from datamodules.features.spec import DEFAULT_BACKBONE, DEFAULT_WINDOWS, locate_model
-from datamodules.features.store import FeatureStore
+from datamodules.features.store import FeatureStore, TwoStores
 from datamodules.readers.dataset import ImageSource
 from datamodules.sampling import EvaluationBatches, Steps, TrainingBatches
 from datamodules.table import MAX_TOKENS, Strings
@@ -28,7 +30,8 @@ from datamodules.vocabulary import Schema
 from datamodules.word_vectors import DEFAULT_WORD_VECTORS, load_word_vectors
 
 EVALUATION_BATCH = 256
-STATISTICS_IMAGES = 1024
+IMAGES_IN_A_BATCH = 128  # With fewer, grouping by image costs accuracy.
+STATISTICS_IMAGES, STATISTICS_REGIONS = 1024, 32768
 RANDOM_WORD_SIZE = 300
 
 
@@ -46,6 +49,9 @@ class FeatureDataModule(LightningDataModule, ABC):
         num_workers: Processes that gather batches; 0 gathers them in the training process.
         cache_dir: Keeps features, tables and earlier stages' models. The default is
             $VQA_TRANSFER_CACHE, or else vqa-transfer in the system's cache folder.
+        detector: A DETR model, such as facebook/detr-resnet-50, whose boxes become regions too.
+        questions_per_image: How many of an image's questions may share a batch, and so the work
+            on its regions. The default is 1 for each 128 of `batch_size`.
     """
 
     def __init__(
@@ -58,22 +64,28 @@ class FeatureDataModule(LightningDataModule, ABC):
         batch_size: int = 128,
         num_workers: int = 0,
         cache_dir: Path | None = None,
+        detector: str | None = None,
+        questions_per_image: int | None = None,
     ) -> None:
         super().__init__()
+        together = 1 if questions_per_image is None else questions_per_image
         if (
-            min(batch_size, max_answers, question_tokens, num_workers + 1) < 1
+            min(batch_size, max_answers, question_tokens, num_workers + 1, together) < 1
             or question_tokens > MAX_TOKENS
         ):
             raise InputError(
-                "data.batch_size and data.max_answers must be at least 1, data.num_workers at "
-                f"least 0, and data.question_tokens from 1 to {MAX_TOKENS}."
+                "data.batch_size, data.max_answers and data.questions_per_image must be at least "
+                f"1, data.num_workers at least 0, and "
+                f" data.question_tokens from 1 to {MAX_TOKENS}."
             )
         self.backbone = locate_model(backbone)
         self.windows = list(windows)
+        self.detector = locate_model(detector) if detector else None
         self.word_vectors = locate_model(word_vectors) if word_vectors else None
         self.question_tokens = question_tokens
         self.max_answers = max_answers
         self.batch_size = batch_size
+        self.questions_per_image = questions_per_image
         self.num_workers = num_workers
         self.cache_dir = cache_folder(cache_dir) if cache_dir else None
         self.cache = cache_folder(cache_dir)
@@ -109,6 +121,14 @@ class FeatureDataModule(LightningDataModule, ABC):
     def content(self) -> object:
         """Plain values that change when the files that training reads do."""
 
+    def counts_of(self, head: str, answers: Sequence[str]) -> list[float]:
+        """How many training examples each of a classifier's answers has."""
+        raise InputError(f"A text-tied network cannot train on a {type(self).__name__}.")
+
+    def replayed(self) -> Examples | None:
+        """An earlier stage's examples, of which each step also gets some."""
+        return None
+
     def prepare(self) -> None:
         """Do the slow, cached work. Every rank may call this: one works and the others wait."""
         _ = self.training_store
@@ -136,13 +156,18 @@ class FeatureDataModule(LightningDataModule, ABC):
     def store_for(self, source: ImageSource, names: Sequence[str], part: str = "") -> FeatureStore:
         """A named part gets a file of its own, since adding images to a store rewrites it."""
         if source.features:
-            return FeatureStore(source.features)
-        key = digest(source.images or source.root, model_identity(self.backbone), self.windows)
+            return _given_store(source.features, source.grid_features)
+        models = [model_identity(self.detector)] if self.detector else []
+        key = digest(
+            source.images or source.root, model_identity(self.backbone), self.windows, *models
+        )
         path = self.cache / "features" / f"{key}.h5"
         files = source.image_files(names)
         if part and not (path.exists() and FeatureStore(path).holds(files)):
             path = path.with_stem(f"{key}-{part}")
-        return update_store(path, files, self.backbone, self.windows)
+        return update_store(
+            path, files, lambda: Backbone(self.backbone, self.windows, self.detector)
+        )
 
     def vectors_for(self, words: Sequence[str]) -> Tensor:
         """Starting vectors, with zeros where there is none."""
@@ -159,11 +184,12 @@ class FeatureDataModule(LightningDataModule, ABC):
 
     def feature_sample(self) -> tuple[Tensor, Tensor]:
         """Regions and grids of evenly spaced training images, to centre and scale features by."""
-        names = sorted(self.training_images())
-        rows = self.training_store.rows_of(names[:: math.ceil(len(names) / STATISTICS_IMAGES)])
-        images = self.training_store.gather(rows)
-        regions = images.regions[images.present]
-        return regions[:: 1 + len(regions) // 32768].float(), images.grid.float()
+        names, store = sorted(self.training_images()), self.training_store
+        rows = store.rows_of(names[:: math.ceil(len(names) / STATISTICS_IMAGES)])
+        store.read_ahead(rows)
+        places = np.concatenate([store.starts[row] + np.arange(store.counts[row]) for row in rows])
+        regions = np.asarray(store.regions)[places[:: 1 + len(places) // STATISTICS_REGIONS]]
+        return torch.from_numpy(regions).float(), torch.from_numpy(store.grid_means(rows)).float()
 
     @property
     def batches_per_epoch(self) -> int:
@@ -176,15 +202,21 @@ class FeatureDataModule(LightningDataModule, ABC):
                 f"data.batch_size is {self.batch_size}, which {ranks} devices cannot share "
                 f"equally. Choose a multiple of {ranks}."
             )
-        batches = TrainingBatches(domains, self.batch_size, self.seed, rank, ranks)
+        together = self.questions_per_image or max(self.batch_size // IMAGES_IN_A_BATCH, 1)
+        batches = TrainingBatches(
+            domains, self.batch_size, self.seed, rank, ranks, together, self.replayed()
+        )
+        for examples in domains if self.num_workers == 0 else ():
+            if fits_on(self._device, examples.store.regions.nbytes):
+                examples.store.keep_on(self._device)
         # Whole steps only: Lightning would take a short one at each epoch's end.
         per_step = self.trainer.accumulate_grad_batches if self.trainer else 1
         per_epoch = math.ceil(self.batches_per_epoch / per_step) * per_step
         return self._loader(batches, sampler=Steps(per_epoch, self._batches_done))
 
-    def evaluation_loader(self, examples: Examples, images: np.ndarray) -> DataLoader[object]:
+    def evaluation_loader(self, examples: Examples) -> DataLoader[object]:
         """Ordered by image, so that each one's regions are read and projected once."""
-        order = np.argsort(images, kind="stable")
+        order = np.argsort(examples.store_rows, kind="stable")
         return self._loader(EvaluationBatches(examples, order, EVALUATION_BATCH, *self._ranks()))
 
     def setup(self, stage: str) -> None:
@@ -193,21 +225,34 @@ class FeatureDataModule(LightningDataModule, ABC):
     def _ranks(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
+    @property
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+
     def _batches_done(self) -> int:
         trainer = self.trainer
         return trainer.global_step * trainer.accumulate_grad_batches if trainer else 0
 
     def _loader(self, batches: Dataset[object], sampler: Steps | None = None) -> DataLoader[object]:
+        on_gpu = self._device.type == "cuda"
         return DataLoader(
             batches,
             batch_size=None,
             sampler=sampler,
-            collate_fn=_unchanged,
+            collate_fn=OverlappedUpload(self._device)
+            if on_gpu and not self.num_workers
+            else _unchanged,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
-            pin_memory=self.trainer is not None
-            and self.trainer.strategy.root_device.type == "cuda",
+            pin_memory=on_gpu and self.num_workers > 0,
         )
+
+
+def _given_store(regions: Path, grid: Path | None) -> FeatureStore:
+    store = TwoStores(regions, grid) if grid else FeatureStore(regions)
+    if not store.counts.any():
+        raise InputError(f"{regions} has no regions. Give a store of grids as `grid_features`.")
+    return store
 
 
 def _unchanged(batch: Any) -> Any:

@@ -34,6 +34,7 @@ class Placement(NamedTuple):
 class Text(NamedTuple):
     tokens: Tensor  # (B, T) word ids; 0 is both padding and the unknown word
     lengths: np.ndarray  # (B,) at least 1; an array, because packing needs it on the host
+    sentences: Tensor | None = None  # (B, size) float16, from a frozen question encoder
 
     @classmethod
     def of(cls, tokens: np.ndarray, lengths: np.ndarray) -> "Text":
@@ -61,6 +62,14 @@ class Batch(NamedTuple):
     text: Text
     targets: Targets
     rows: np.ndarray  # (B,) the questions' rows in their table
+    boxes: Tensor | None = None  # (B, 4) what each is about, where it was made from a region
+
+
+class WithReplay(NamedTuple):
+    """A step's own batch or batches, and some of pretraining's examples again."""
+
+    own: object
+    replayed: Batch
 
 
 class BlankBatch(NamedTuple):

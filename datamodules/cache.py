@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,9 +56,24 @@ def locked(path: Path) -> Iterator[None]:
         log.info("Waiting for another process that is writing %s", path)
         lock.acquire()
     try:
-        yield
+        temporary = re.compile(rf"\.\d+\.{re.escape(path.name)}(\.\w+\.partial)?")
+        for left_by_a_kill in filter(temporary.fullmatch, os.listdir(path.parent)):  # noqa: PTH208
+            path.with_name(left_by_a_kill).unlink(missing_ok=True)
+        with _naming(path):
+            yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The system's error for a failed write does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
 
 
 @contextmanager
@@ -66,7 +82,8 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.getpid()}.{path.name}")
     try:
-        yield temporary
+        with _naming(path):
+            yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,10 +1,17 @@
 """The one error that the command line prints without a traceback."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 
 class InputError(ValueError):
     """A fault in the user's files or settings. The message names the place and the way out."""
+
+
+def program() -> str:
+    """What the user typed to start the product."""
+    return "vqa-transfer" if Path(sys.argv[0]).stem == "vqa-transfer" else "cli.py"
 
 
 def check_all(checks: Mapping[str, Callable[[], object]]) -> None:

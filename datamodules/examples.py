@@ -10,10 +10,14 @@ from datamodules.batches import Batch, Placement, Targets, Text
 from datamodules.features.store import FeatureStore
 from datamodules.scoring.rules import Rule, consensus
 from datamodules.table import Strings, Table
+from datamodules.text_models import QuestionEncoder
 from datamodules.vocabulary import Schema
 
 
 class Examples(Protocol):
+    store: FeatureStore
+    store_rows: np.ndarray  # Each example's image
+
     def __len__(self) -> int: ...
 
     def batch(self, rows: np.ndarray, step: tuple[int, ...] = ()) -> object:
@@ -31,6 +35,29 @@ class TokenIds:
     def __getitem__(self, rows: np.ndarray) -> Text:
         ids = self._ids[rows]
         return Text.of(self._lookup[ids], (ids >= 0).sum(1))
+
+
+class EncodedQuestions(TokenIds):
+    """With each question's vector from a frozen encoder."""
+
+    def __init__(
+        self, tokens: Strings, schema: Schema, questions: Strings, encoder: QuestionEncoder
+    ) -> None:
+        super().__init__(tokens, schema)
+        encoder.require(schema.question_encoder_weights)
+        used, self._rows = np.unique(questions.ids[:, 0], return_inverse=True)
+        self._vectors = encoder([questions.pool[number] for number in used.tolist()])
+
+    def __getitem__(self, rows: np.ndarray) -> Text:
+        return super().__getitem__(rows)._replace(sentences=self._vectors[self._rows[rows]])
+
+
+def as_model_reads(
+    tokens: Strings, schema: Schema, questions: Strings, encoder: QuestionEncoder | None
+) -> TokenIds:
+    if encoder is None:
+        return TokenIds(tokens, schema)
+    return EncodedQuestions(tokens, schema, questions, encoder)
 
 
 class AnswerIds:
@@ -59,7 +86,13 @@ class QuestionExamples:
     """A table's questions, in the ids of one schema and one of its classifiers."""
 
     def __init__(
-        self, table: Table, store: FeatureStore, schema: Schema, head: str, rule: Rule
+        self,
+        table: Table,
+        store: FeatureStore,
+        schema: Schema,
+        head: str,
+        rule: Rule,
+        encoder: QuestionEncoder | None = None,
     ) -> None:
         schema.features.require(store.spec, store.path, "the model")
         self.table, self.store = table, store
@@ -67,7 +100,7 @@ class QuestionExamples:
         row_of = dict(zip(names, store.rows_of(names).tolist(), strict=True))
         rows = table.image.lookup((row_of.get(name, -1) for name in table.image.pool), -1)
         self.store_rows = rows[table.image.ids[:, 0]]
-        self.text = TokenIds(table.tokens, schema)
+        self.text = as_model_reads(table.tokens, schema, table.question, encoder)
         self.targets = AnswerIds(table.answers, schema.answers[head], rule)
 
     def __len__(self) -> int:

@@ -34,6 +34,10 @@ class File(NamedTuple):
         entry = _archive(self.path).getinfo(self.member)
         return f"{entry.file_size}:crc{entry.CRC}"
 
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition(":")[0])
+
     def open(self) -> IO[bytes]:
         return _archive(self.path).open(self.member) if self.member else self.path.open("rb")
 

@@ -1,19 +1,6 @@
-"""Getting the most from this machine: its device, number format and memory allocator."""
-
-import ctypes
-import platform
+"""This machine's fastest device and number format."""
 
 import torch
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def best_device() -> torch.device:
@@ -26,3 +13,7 @@ def has_bf16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     units = torch.cpu.get_capabilities()
     return device.type == "cpu" and any(units.get(u) for u in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if has_bf16(device) else torch.float32

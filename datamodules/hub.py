@@ -1,8 +1,10 @@
 """Loading a Hugging Face model's parts, by hub name or from a folder."""
 
+import hashlib
 import os
 from typing import Any
 
+from datamodules.cache import digest
 from datamodules.errors import InputError
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -25,3 +27,13 @@ def pretrained(auto_class: str, name: str, **options: Any) -> Any:
             f"Cannot load the model '{name}': {str(error).strip().splitlines()[0]}\n"
             "Give the name of a model on huggingface.co or, offline, a folder that holds it."
         ) from error
+
+
+def weights_digest(model: Any) -> str:
+    """Tells one float32 model from another, whatever their layers are called."""
+    samples = [
+        hashlib.sha256(weight.detach().flatten()[:4096].numpy().tobytes()).hexdigest()
+        for key, weight in model.named_parameters()
+        if not key.startswith("pooler")
+    ]
+    return digest(sorted(samples))

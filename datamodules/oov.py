@@ -1,6 +1,6 @@
 """The DataModule for answers that VQA training never sees (Noh et al. 2019, section 5)."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,8 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from datamodules.cache import write_text
+from datamodules.cloze import ClozeDataModule
+from datamodules.description import settings_of
+from datamodules.draws import shuffled
 from datamodules.errors import InputError, check_all, some_of
-from datamodules.held_out import draw_words, read_words
+from datamodules.held_out import eligible_words, questions_answered
 from datamodules.questions import FitTables, QuestionDataModule
 from datamodules.readers.dataset import SPLITS, Dataset, Split
 from datamodules.readers.visual_genome import VisualGenome
@@ -22,6 +25,7 @@ from datamodules.scoring.summary import percent
 from datamodules.splits import also_in, answered_with
 from datamodules.table import Table
 from datamodules.vocabulary import ANSWER_HEAD, Schema, answer_list
+from datamodules.word_lists import read_words
 
 
 class OOVTables(NamedTuple):
@@ -47,6 +51,8 @@ class OOVDataModule(QuestionDataModule):
         split_seed: Draws the words and, for `authors`, the questions.
         draw: Which part of the words to hold out, from 0.
         draws: Into how many parts the words are dealt.
+        new_words: Hold the words out of ClozePretraining too, along with the same share of the
+            visual words that answer no question. The run folder lists both in new_words.txt.
     """
 
     def __init__(
@@ -59,18 +65,21 @@ class OOVDataModule(QuestionDataModule):
         split_seed: int = 0,
         draw: int = 0,
         draws: int = 4,
+        new_words: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(dataset, **settings)
         if not 0 <= draw < draws or split_seed < 0:
             raise InputError(f"data.draw must be from 0 to {draws - 1}, and split_seed 0 or more.")
         self.test_on, self.protocol = test_on, protocol
-        self.held_out = None if held_out is None else read_words(held_out)
+        self.held_out = None if held_out is None else _spelled(held_out)
+        self.new_words = new_words
         self.split_seed, self.draw, self.draws = split_seed, draw, draws
         self.regions = VisualGenomeDataModule(
             visual_genome, self.dataset, protocol == "authors", **self.shared_settings()
         )
         self.visual_genome = self.regions.visual_genome
+        self.find_regions = lambda: ClozeDataModule(self.withheld, **settings_of(self.regions))
 
     def check(self) -> None:
         questions, regions = (
@@ -85,14 +94,32 @@ class OOVDataModule(QuestionDataModule):
         """Drawn words also become the `held_out` setting, so that checkpoints record them."""
         visual = self.regions.corpus.words.all
         if self.held_out is None:
-            tables = [self.table(split) for split in SPLITS if self.dataset.has_answers(split)]
-            self.held_out = draw_words(visual, tables, self.split_seed, self.draw, self.draws)
+            self.held_out = self._drawn(eligible_words(visual, self._questions_of_word))
         if unknown := sorted(set(self.held_out) - set(visual)):
             raise InputError(
                 f"data.held_out has {some_of(unknown)}, which {self.visual_genome.root} does not "
                 "give as visual words, so no model could learn them. Remove them from the list."
             )
         return self.held_out
+
+    @cached_property
+    def _questions_of_word(self) -> Counter[str]:
+        return questions_answered(self.table(s) for s in SPLITS if self.has_answers(s))
+
+    def _drawn(self, words: Sequence[str]) -> list[str]:
+        """One of `draws` equal parts. Parts never overlap."""
+        return sorted(shuffled(words, self.split_seed)[self.draw :: self.draws])
+
+    @cached_property
+    def withheld(self) -> list[str]:
+        """With the idle words, this list tells no more of the answers than pretraining's does."""
+        if not self.new_words:
+            return []
+        idle = [word for word in self.regions.corpus.words.all if not self._questions_of_word[word]]
+        return sorted({*self.held_out_words, *self._drawn(idle)})
+
+    def images_trained_on(self) -> list[str]:
+        return self.training_images()
 
     @cached_property
     def _parts(self) -> OOVTables:
@@ -111,7 +138,7 @@ class OOVDataModule(QuestionDataModule):
         return OOVTables(train, selection, val, self.table(self.reported_split))
 
     def _dealt_by_question(self) -> OOVTables:
-        pool = self.table(*(split for split in SPLITS if self.dataset.has_answers(split)))
+        pool = self.table(*(split for split in SPLITS if self.has_answers(split)))
         order = np.random.default_rng(self.split_seed).permutation(len(pool))
         marked = answered_with(pool, self.held_out_words)[order]
         train, val = np.split(order[~marked], [int(0.9 * (~marked).sum())])
@@ -156,14 +183,14 @@ class OOVDataModule(QuestionDataModule):
 
     def make_schema(self, known_words: Sequence[str]) -> Schema:
         """The candidates are the visual words and the training answers."""
-        answers = answer_list(
-            self.regions.corpus.words.all, self.training_answers(), self.dataset.rule
-        )
+        visual = [word for word in self.regions.corpus.words.all if word not in self.withheld]
+        answers = answer_list(visual, self.training_answers(), self.dataset.rule)
         return replace(super().make_schema(known_words), answers={ANSWER_HEAD: answers})
 
     def save_into(self, run_folder: Path) -> None:
         write_text(run_folder / "held_out.txt", "\n".join([*self.held_out_words, ""]))
-        self.regions.save_into(run_folder)
+        if self.new_words:
+            write_text(run_folder / "new_words.txt", "\n".join([*self.withheld, ""]))
 
     def breakdown(self, table: Table, scores: Sequence[float]) -> dict[str, Any]:
         """The paper's subsets. A question with both kinds of held-out word counts as neither."""
@@ -191,3 +218,7 @@ class OOVDataModule(QuestionDataModule):
             for word in sorted(by_answer, key=lambda word: (-len(by_answer[word]), word))
         }
         return result
+
+
+def _spelled(words: list[str] | Path) -> list[str]:
+    return sorted(set(map(plain_spelling, read_words(words, "data.held_out"))) - {""})

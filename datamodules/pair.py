@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from datamodules.cloze import ClozeDataModule
 from datamodules.description import settings_of
 from datamodules.errors import check_all
 from datamodules.questions import QuestionDataModule
@@ -14,10 +15,13 @@ from datamodules.readers.dataset import Dataset
 from datamodules.readers.detect import as_dataset
 from datamodules.table import Table
 from datamodules.vocabulary import SOURCE_HEAD, Schema
+from datamodules.with_regions import QuestionsWithRegions
 
 
-class DomainPair(QuestionDataModule):
+class DomainPair(QuestionsWithRegions):
     """A step is a source batch and a target batch. Epochs and scores are the target's.
+
+    Without `visual_genome`, the regions are those in the source's folder, if any.
 
     Args:
         source: The large dataset: a folder in any known layout, or a dataset with its settings.
@@ -34,11 +38,22 @@ class DomainPair(QuestionDataModule):
         self.target_only = QuestionDataModule(
             self.target, self.fraction, self.fraction_seed, **self.shared_settings()
         )
+        self.find_regions = self._regions
+        self.source_only.find_regions = self.target_only.find_regions = lambda: self.cloze
+
+    def _regions(self) -> ClozeDataModule | None:
+        if cloze := self.cloze_from(self.source):
+            cloze.scored_elsewhere = self.target_only.evaluation_images
+        return cloze
+
+    def counts_of(self, head: str, answers: Sequence[str]) -> list[float]:
+        owner = self.source_only if head == SOURCE_HEAD else super()
+        return owner.counts_of(head, answers)
 
     def _scored_questions(self) -> Iterator[tuple[str, Table]]:
         """The target's questions that the source must not train on either."""
         for split in ("val", "test"):
-            if self.target.has_answers(split):
+            if self.has_answers(split):
                 yield f"the target's {split}", self.table(split)
 
     def check(self) -> None:
@@ -81,6 +96,9 @@ class UnlabelledTarget(DomainPair):
     @property
     def validated(self) -> QuestionDataModule:
         return self.source_only
+
+    def counts_of(self, head: str, answers: Sequence[str]) -> list[float]:
+        return self.source_only.counts_of(head, answers)
 
     def make_schema(self, known_words: Sequence[str]) -> Schema:
         return self.source_only.make_schema(self.training_words(known_words))

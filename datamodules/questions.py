@@ -4,14 +4,15 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch.utils.data import DataLoader
 
 from datamodules.base import FeatureDataModule
 from datamodules.cache import digest
+from datamodules.draws import some_images
 from datamodules.errors import InputError
-from datamodules.examples import QuestionExamples
+from datamodules.examples import Examples, QuestionExamples
 from datamodules.features.store import FeatureStore
 from datamodules.readers.dataset import SPLITS, Dataset, Split
 from datamodules.readers.detect import as_dataset
@@ -21,10 +22,20 @@ from datamodules.splits import (
     image_identity,
     on_images,
     question_digests,
-    some_images,
 )
-from datamodules.table import Table, annotations_key, load_table
-from datamodules.vocabulary import ANSWER_HEAD, Schema, commonest_answers, word_list
+from datamodules.table import Table, annotations_key, has_answers, load_table
+from datamodules.text_models import QuestionEncoder
+from datamodules.vocabulary import (
+    ANSWER_HEAD,
+    REGION_HEAD,
+    Schema,
+    answer_counts,
+    commonest_answers,
+    word_list,
+)
+
+if TYPE_CHECKING:
+    from datamodules.cloze import ClozeDataModule
 
 log = logging.getLogger(__name__)
 
@@ -60,13 +71,22 @@ class QuestionDataModule(FeatureDataModule):
         self.dataset = as_dataset(dataset, self.cache)
         self.fraction, self.fraction_seed = fraction, fraction_seed
         self.scored_elsewhere: Callable[[], Iterable[tuple[str, Table]]] = list
+        self.find_regions: Callable[[], ClozeDataModule | None] = lambda: None
 
     def table(self, *splits: Split) -> Table:
         return load_table(self.dataset, self.cache, *splits)
 
     @cached_property
+    def cloze(self) -> "ClozeDataModule | None":
+        """Labelled regions to pretrain on, where there are any."""
+        return self.find_regions()
+
+    def has_answers(self, split: Split) -> bool:
+        return has_answers(self.dataset, self.cache, split)
+
+    @cached_property
     def reported_split(self) -> Split:
-        return "test" if self.dataset.has_answers("test") else "val"
+        return "test" if self.has_answers("test") else "val"
 
     @cached_property
     def reported(self) -> Table:
@@ -140,6 +160,10 @@ class QuestionDataModule(FeatureDataModule):
         tables = self.tables.selection, self.table("val"), self.submitted
         return {name for table in tables for name in table.image.used()}
 
+    def images_trained_on(self) -> list[str]:
+        """None where only the questions to be scored are at hand."""
+        return self.table("train").image.used() if self.dataset.annotations("train") else []
+
     def _fit_images(self) -> list[str]:
         return list(dict.fromkeys(name for table in self.tables for name in table.image.used()))
 
@@ -172,7 +196,22 @@ class QuestionDataModule(FeatureDataModule):
         )
 
     def training_answers(self) -> list[str]:
+        return self._training_answers
+
+    @cached_property
+    def _training_answers(self) -> list[str]:
         return commonest_answers(self.tables.train.answers, self.dataset.rule, self.max_answers)
+
+    def counts_of(self, head: str, answers: Sequence[str]) -> list[float]:
+        if head == REGION_HEAD and self.cloze:
+            return self.cloze.counts_of(head, answers)
+        counts = answer_counts(self.tables.train.answers, self.dataset.rule)
+        return [counts[self.dataset.rule.identity(answer)] for answer in answers]
+
+    def replayed(self) -> Examples | None:
+        if self.cloze and REGION_HEAD in self.schema.answers:
+            return self.cloze.examples(~self.cloze.is_validation, self.schema)
+        return None
 
     def training_words(self, known_words: Sequence[str]) -> list[str]:
         return word_list(known_words, self.tables.train.tokens.used())
@@ -188,30 +227,32 @@ class QuestionDataModule(FeatureDataModule):
 
     def examples(self, table: Table, schema: Schema, head: str = ANSWER_HEAD) -> QuestionExamples:
         """For questions that `fit` trains or validates on."""
-        return QuestionExamples(table, self.training_store, schema, head, self.dataset.rule)
+        return self._examples(table, self.training_store, schema, head)
 
-    def loader_for(self, table: Table, part: str) -> DataLoader[object]:
+    def _examples(
+        self, table: Table, store: FeatureStore, schema: Schema, head: str
+    ) -> QuestionExamples:
+        name = schema.question_encoder and (self.word_vectors or schema.question_encoder)
+        encoder = QuestionEncoder(name, self.cache) if name else None
+        return QuestionExamples(table, store, schema, head, self.dataset.rule, encoder)
+
+    def examples_for(self, table: Table, part: str) -> QuestionExamples:
         """For any questions. Features that training did not need are extracted as `part`."""
         store = self.store_for(self.dataset, table.image.used(), part)
-        examples = QuestionExamples(table, store, self.schema, ANSWER_HEAD, self.dataset.rule)
-        return self.evaluation_loader(examples, examples.store_rows)
+        return self._examples(table, store, self.schema, ANSWER_HEAD)
 
     def train_dataloader(self) -> DataLoader[object]:
         return self.training_loader(self.examples(self.trained, self.schema))
 
     def val_dataloader(self) -> DataLoader[object]:
         data = self.validated
-        examples = data.examples(data.tables.selection, self.schema)
-        return self.evaluation_loader(examples, examples.store_rows)
+        return self.evaluation_loader(data.examples(data.tables.selection, self.schema))
 
     def test_dataloader(self) -> DataLoader[object]:
-        return self.loader_for(self.reported, self.reported_split)
+        return self.evaluation_loader(self.examples_for(self.reported, self.reported_split))
 
     def predict_dataloader(self) -> DataLoader[object]:
-        return self.loader_for(self.submitted, self.submitted_split)
-
-    def tuning_dataloader(self) -> DataLoader[object]:
-        return self.loader_for(self.tuning, "val")
+        return self.evaluation_loader(self.examples_for(self.submitted, self.submitted_split))
 
     def breakdown(self, table: Table, scores: Sequence[float]) -> dict[str, Any]:
         """Further figures for the report, from each question's score."""

@@ -1,8 +1,9 @@
-"""The DataModule for pretraining on Visual Genome."""
+"""The DataModules for pretraining on Visual Genome."""
 
 import json
 import logging
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,16 @@ from torch.utils.data import DataLoader
 
 from datamodules.base import FeatureDataModule
 from datamodules.cache import built_once, digest, write_text
+from datamodules.draws import some_images
 from datamodules.errors import InputError
+from datamodules.examples import Examples
 from datamodules.features.store import FeatureStore
 from datamodules.questions import QuestionDataModule
 from datamodules.readers.dataset import Dataset
 from datamodules.readers.detect import as_dataset
 from datamodules.readers.visual_genome import VisualGenome
-from datamodules.splits import some_images
-from datamodules.tasks.corpus import Corpus
+from datamodules.splits import image_identity
+from datamodules.tasks.corpus import Corpus, photo_identities
 from datamodules.tasks.examples import BlankExamples
 from datamodules.tasks.wordnet import GroupSampler, word_groups
 from datamodules.vocabulary import ANSWER_HEAD, Schema, word_list
@@ -29,8 +32,8 @@ log = logging.getLogger(__name__)
 VALIDATION_SHARE, VALIDATION_IMAGES = 0.1, 2000
 
 
-class VisualGenomeDataModule(FeatureDataModule):
-    """Blanked descriptions and word groups about boxes. `batch_size` counts images.
+class RegionDataModule(FeatureDataModule):
+    """Labelled regions, of which a tenth of the images validate.
 
     Args:
         visual_genome: Its folder, or the dataset with its settings.
@@ -55,6 +58,7 @@ class VisualGenomeDataModule(FeatureDataModule):
         self.visual_genome = VisualGenome.at(visual_genome)
         self.vqa = None if vqa is None else as_dataset(vqa, self.cache)
         self.keep_evaluation_images = keep_evaluation_images
+        self.scored_elsewhere: Callable[[], set[str]] = set
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -62,18 +66,14 @@ class VisualGenomeDataModule(FeatureDataModule):
         excluded: set[str] = set()
         if self.vqa and not self.keep_evaluation_images:
             excluded = QuestionDataModule(self.vqa, **self.shared_settings()).evaluation_images()
+        if others := self.scored_elsewhere():
+            # Only those that are among the regions, so that another target can share this corpus.
+            known = photo_identities(self.visual_genome, self.cache)
+            excluded |= {name for name in others if image_identity(name) in known}
         return Corpus(self.visual_genome, excluded, self.cache)
 
     @cached_property
-    def groups(self) -> dict[str, list[str]]:
-        words = self.corpus.words
-        inputs = words.all, words.synsets, self.visual_genome.min_group
-        path = self.cache / "word_groups" / f"{digest(inputs)}.json"
-        built_once(path, lambda new: new.write_text(json.dumps(word_groups(*inputs)), "utf-8"))
-        return json.loads(path.read_text("utf-8"))
-
-    @cached_property
-    def _is_validation(self) -> np.ndarray:
+    def is_validation(self) -> np.ndarray:
         images = self.corpus.images
         aside = some_images(images, VALIDATION_SHARE, "validation", VALIDATION_IMAGES)
         return np.array([name in aside for name in images])
@@ -83,7 +83,6 @@ class VisualGenomeDataModule(FeatureDataModule):
         return {
             "objects": len(corpus.words.objects),
             "attributes": len(corpus.words.attributes),
-            "word_groups": len(self.groups),
             "images": len(corpus.images),
             "examples": len(corpus.blanks.answer),
             "dropped": corpus.dropped,
@@ -100,31 +99,51 @@ class VisualGenomeDataModule(FeatureDataModule):
     def training_store(self) -> FeatureStore:
         return self.store_for(self.visual_genome, self.corpus.images)
 
+    def training_images(self) -> list[str]:
+        return [self.corpus.images[image] for image in np.flatnonzero(~self.is_validation)]
+
+    def content(self) -> object:
+        return self.corpus.key, self.training_store.stamps_of(self.corpus.images)
+
+    @abstractmethod
+    def examples(self, images: np.ndarray, schema: Schema) -> Examples:
+        """Those on the corpus's images that the mask marks."""
+
+    def train_dataloader(self) -> DataLoader[object]:
+        return self.training_loader(self.examples(~self.is_validation, self.schema))
+
+    def val_dataloader(self) -> DataLoader[object]:
+        return self.evaluation_loader(self.examples(self.is_validation, self.schema))
+
+
+class VisualGenomeDataModule(RegionDataModule):
+    """Blanked descriptions and word groups about boxes. `batch_size` counts images."""
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        words = self.corpus.words
+        inputs = words.all, words.synsets, self.visual_genome.min_group
+        path = self.cache / "word_groups" / f"{digest(inputs)}.json"
+        built_once(path, lambda new: new.write_text(json.dumps(word_groups(*inputs)), "utf-8"))
+        return json.loads(path.read_text("utf-8"))
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"word_groups": len(self.groups)}
+
     @property
     def training_size(self) -> int:
-        return int((~self._is_validation).sum())
-
-    def training_images(self) -> list[str]:
-        return [self.corpus.images[image] for image in np.flatnonzero(~self._is_validation)]
+        return int((~self.is_validation).sum())
 
     def training_words(self, known_words: Sequence[str]) -> list[str]:
         return word_list(known_words, self.corpus.pool)
 
     def content(self) -> object:
-        return self.corpus.key, self.groups, self.training_store.stamps_of(self.corpus.images)
+        return super().content(), self.groups
 
     def make_schema(self, known_words: Sequence[str]) -> Schema:
         words, answers = self.training_words(known_words), {ANSWER_HEAD: self.corpus.words.all}
         return Schema(words, answers, self.training_store.spec, self.question_tokens)
 
-    def _examples(self, chosen: np.ndarray) -> BlankExamples:
-        groups = GroupSampler(self.corpus.words.all, self.groups)
-        images = np.flatnonzero(chosen)
-        return BlankExamples(self.corpus, images, self.training_store, self.schema, groups)
-
-    def train_dataloader(self) -> DataLoader[object]:
-        return self.training_loader(self._examples(~self._is_validation))
-
-    def val_dataloader(self) -> DataLoader[object]:
-        examples = self._examples(self._is_validation)
-        return self.evaluation_loader(examples, examples.store_rows)
+    def examples(self, images: np.ndarray, schema: Schema) -> BlankExamples:
+        groups, rows = GroupSampler(self.corpus.words.all, self.groups), np.flatnonzero(images)
+        return BlankExamples(self.corpus, rows, self.training_store, schema, groups)

@@ -4,51 +4,99 @@ a loader worker and another rank all agree on it."""
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset, Sampler
 
+from datamodules.batches import WithReplay
 from datamodules.examples import Examples
 
 
-@lru_cache(maxsize=4)
-def _shuffled(size: int, seed: tuple[int, ...], epoch: int) -> np.ndarray:
-    return np.random.default_rng([*seed, epoch]).permutation(size)
+class Epochs:
+    """An endless run of shuffled epochs, so that every batch is full.
 
-
-def rows_at(step: int, size: int, batch_size: int, seed: tuple[int, ...]) -> np.ndarray:
-    """The step's slice of an endless run of shuffled epochs, so that every batch is full.
-
-    >>> sorted(np.concatenate([rows_at(step, 6, 2, (0,)) for step in range(3)]).tolist())
-    [0, 1, 2, 3, 4, 5]
+    Args:
+        images: Each example's image.
+        together: Up to this many of an image's examples follow each other, and so share the
+            work on its regions. Each epoch draws those groups anew.
+        seed: Draws the order.
     """
-    epochs, places = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), size)
-    return np.concatenate(
-        [_shuffled(size, seed, int(epoch))[places[epochs == epoch]] for epoch in np.unique(epochs)]
-    )
+
+    def __init__(self, images: np.ndarray, together: int, seed: int) -> None:
+        self.images, self.together, self.seed = images, together, seed
+        self._orders: dict[int, np.ndarray] = {}
+
+    def rows(self, step: int, size: int) -> np.ndarray:
+        """
+        >>> epochs = Epochs(np.array([7, 8, 7, 8, 9, 9]), together=2, seed=0)
+        >>> sorted(sorted(epochs.rows(step, 2).tolist()) for step in range(3))
+        [[0, 2], [1, 3], [4, 5]]
+        """
+        epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), len(self.images))
+        parts = [self._order(int(epoch))[places[epochs == epoch]] for epoch in np.unique(epochs)]
+        return np.concatenate(parts)
+
+    def _order(self, epoch: int) -> np.ndarray:
+        if epoch not in self._orders:
+            self._orders = {n: order for n, order in self._orders.items() if abs(n - epoch) < 2}
+            chance = np.random.default_rng([self.seed, len(self.images), epoch])
+            order = chance.permutation(len(self.images))
+            self._orders[epoch] = order if self.together == 1 else self._grouped(order, chance)
+        return self._orders[epoch]
+
+    def _grouped(self, order: np.ndarray, chance: np.random.Generator) -> np.ndarray:
+        order = order[np.argsort(self.images[order], kind="stable")]
+        images = self.images[order]
+        rank = np.arange(len(order)) - np.searchsorted(images, images)
+        group = np.cumsum(rank % self.together == 0) - 1
+        return order[np.argsort(chance.permutation(group[-1] + 1)[group], kind="stable")]
 
 
 def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
 
+class _Domain:
+    """One rank's share of each step's examples."""
+
+    def __init__(
+        self, examples: Examples, size: int, together: int, seed: int, rank: int, ranks: int
+    ) -> None:
+        self.examples, self.seed, self.rank, self.ranks = examples, seed, rank, ranks
+        self.size = math.ceil(min(size, len(examples)) / ranks) * ranks
+        self.epochs = Epochs(examples.store_rows, together, seed)
+
+    def _rows(self, step: int) -> np.ndarray:
+        return np.split(self.epochs.rows(step, self.size), self.ranks)[self.rank]
+
+    def batch(self, step: int) -> Any:
+        batch = self.examples.batch(self._rows(step), (self.seed, step))
+        self.examples.store.read_ahead(self.examples.store_rows[self._rows(step + 1)])
+        return batch
+
+
 class TrainingBatches(Dataset[object]):
     """Item n is this rank's share of step n: one batch, or one from each of several domains."""
 
     def __init__(
-        self, domains: Sequence[Examples], batch_size: int, seed: int, rank: int, ranks: int
+        self,
+        domains: Sequence[Examples],
+        batch_size: int,
+        seed: int,
+        rank: int,
+        ranks: int,
+        together: int = 1,
+        replayed: Examples | None = None,
     ) -> None:
-        self.domains, self.batch_size, self.seed = domains, batch_size, seed
-        self.rank, self.ranks = rank, ranks
+        self.domains = [_Domain(one, batch_size, together, seed, rank, ranks) for one in domains]
+        half = math.ceil(batch_size / 2)
+        self.replayed = replayed and _Domain(replayed, half, 1, seed, rank, ranks)
 
     def __getitem__(self, step: int) -> object:
-        batches = []
-        for examples in self.domains:
-            size = min(self.batch_size, math.ceil(len(examples) / self.ranks) * self.ranks)
-            rows = rows_at(step, len(examples), size, (self.seed, len(examples)))
-            batches.append(examples.batch(np.split(rows, self.ranks)[self.rank], (self.seed, step)))
-        return batches[0] if len(batches) == 1 else tuple(batches)
+        batches = [domain.batch(step) for domain in self.domains]
+        own = batches[0] if len(batches) == 1 else tuple(batches)
+        return WithReplay(own, self.replayed.batch(step)) if self.replayed else own
 
 
 class Steps(Sampler[int]):

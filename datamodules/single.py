@@ -16,18 +16,25 @@ class _OneLayout(QuestionDataModule):
     Args:
         root: The folder with the annotations. It is only read.
         images: The folder with the images, if that is not `root`.
-        features: A store from `cli.py extract`, to use in place of the images.
+        features: A store from `extract` or `import-features`, to use in place of the images.
+        grid_features: A second store, whose grid replaces that of `features`.
     """
 
     layout: ClassVar[type[Dataset]]
     supplied_arguments = ("dataset",)
 
     def __init__(
-        self, root: Path, images: Path | None = None, features: Path | None = None, **settings: Any
+        self,
+        root: Path,
+        images: Path | None = None,
+        features: Path | None = None,
+        grid_features: Path | None = None,
+        **settings: Any,
     ) -> None:
-        dataset = self.layout(root, images, features)
+        dataset = self.layout(root, images, features, grid_features)
         super().__init__(dataset, **settings)
         self.root, self.images, self.features = dataset.root, dataset.images, dataset.features
+        self.grid_features = dataset.grid_features
 
 
 class VQAv2DataModule(_OneLayout):

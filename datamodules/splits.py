@@ -1,9 +1,7 @@
-"""Seeded subsets by image, and keeping evaluated questions out of training."""
+"""Subsets of a table, and keeping evaluated questions out of training."""
 
-import hashlib
-import math
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -12,18 +10,6 @@ from datamodules.scoring.rules import plain_spelling
 from datamodules.table import Table
 
 _COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})\.jpg")
-
-
-def shuffled(names: Iterable[str], seed: object) -> list[str]:
-    """In an order that depends on the seed and the names alone, on any machine."""
-    return sorted(names, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
-
-
-def some_images(
-    names: Sequence[str], share: float, seed: object, at_most: int | None = None
-) -> set[str]:
-    """A random share of the images. For one seed, a smaller share lies within a larger."""
-    return set(shuffled(names, seed)[: math.ceil(share * len(names))][:at_most])
 
 
 def on_images(table: Table, names: set[str]) -> np.ndarray:

@@ -11,6 +11,7 @@ import orjson
 
 from datamodules.cache import built_once, digest
 from datamodules.errors import InputError
+from datamodules.memory import without_collection
 from datamodules.readers.dataset import Dataset, Record, Split
 from datamodules.text import tokenise
 
@@ -119,12 +120,24 @@ class Table:
 def annotations_key(dataset: Dataset, *splits: Split) -> str:
     """Changes whenever one of the splits' files does."""
     files = [(str(file), file.stamp) for split in splits for file in dataset.annotations(split)]
-    return digest(LAYOUT_VERSION, type(dataset).__name__, files)
+    variants = filter(None, map(dataset.variant, splits))
+    return digest(LAYOUT_VERSION, type(dataset).__name__, files, *variants)
+
+
+def has_answers(dataset: Dataset, cache: Path, split: Split) -> bool:
+    if not dataset.annotations(split):
+        return False
+    with np.load(_table_file(dataset, cache, split)) as arrays:
+        return bool((arrays["answers"][:, 0] >= 0).all())
 
 
 def load_table(dataset: Dataset, cache: Path, *splits: Split) -> Table:
     """The splits' questions in one table."""
+    return Table.load(_table_file(dataset, cache, *splits))
 
+
+def _table_file(dataset: Dataset, cache: Path, *splits: Split) -> Path:
+    @without_collection()
     def write(path: Path) -> None:
         records = [record for split in splits for record in dataset.read(split)]
         if not records:
@@ -133,4 +146,4 @@ def load_table(dataset: Dataset, cache: Path, *splits: Split) -> Table:
 
     dataset.require(*splits)
     path = cache / "tables" / f"{annotations_key(dataset, *splits)}.npz"
-    return Table.load(built_once(path, write))
+    return built_once(path, write)

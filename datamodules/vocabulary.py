@@ -12,7 +12,7 @@ from datamodules.scoring.rules import Rule
 from datamodules.table import Strings
 
 UNKNOWN = "<unknown>"
-ANSWER_HEAD, SOURCE_HEAD, FROZEN_HEAD = "answer", "source", "frozen"
+ANSWER_HEAD, SOURCE_HEAD, FROZEN_HEAD, REGION_HEAD = "answer", "source", "frozen", "region"
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Schema:
     answers: dict[str, list[str]]
     features: FeatureSpec
     question_tokens: int
+    question_encoder: str | None = None
+    question_encoder_weights: str | None = None
 
     @classmethod
     def from_dict(cls, plain: dict[str, Any]) -> "Schema":
@@ -44,7 +46,20 @@ def commonest_answers(answers: Strings, rule: Rule, limit: int) -> list[str]:
     return [classes[key].most_common(1)[0][0] for key in ranked[:limit]]
 
 
+def answer_counts(answers: Strings, rule: Rule) -> Counter[str]:
+    """How many questions each class answers; a question's annotators share its one vote."""
+    given = answers.ids >= 0
+    shares = (given / given.sum(1, keepdims=True).clip(1))[given]
+    counts: Counter[str] = Counter()
+    for row, share in enumerate(np.bincount(answers.ids[given], shares).tolist()):
+        counts[rule.identity(answers.pool[row])] += share
+    return counts
+
+
 def answer_list(first: Sequence[str], more: Iterable[str], rule: Rule) -> list[str]:
     """The first answers in their order, then those others that are not the same class."""
     known = set(map(rule.identity, first))
-    return [*first, *(answer for answer in more if rule.identity(answer) not in known)]
+    others: dict[str, str] = {}
+    for answer in more:
+        others.setdefault(rule.identity(answer), answer)
+    return [*first, *(answer for key, answer in others.items() if key not in known)]

@@ -3,6 +3,7 @@ from .alignment import SeparateAlignment as SeparateAlignment
 from .alignment import SharedAlignment as SharedAlignment
 from .answering import Answer as Answer
 from .answering import Answerer as Answerer
+from .cloze import ClozePretraining as ClozePretraining
 from .losses.adversaries import ReversedDiscriminator as ReversedDiscriminator
 from .losses.alternating import DomainConfusion as DomainConfusion
 from .losses.alternating import FlippedLabels as FlippedLabels

@@ -13,19 +13,13 @@ from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.losses.adversaries import Adversary, ReversedDiscriminator
 from lightning_modules.losses.mmd import MMD
 from lightning_modules.stage import Terms
-from lightning_modules.supervised import Supervised
+from lightning_modules.supervised import Supervised, require_weights
 
 
 def require_pair(data: FeatureDataModule, needed_by: str) -> DomainPair:
     if not isinstance(data, DomainPair):
         raise InputError(f"{needed_by} needs a source and a target: set `data` to a DomainPair.")
     return data
-
-
-def require_weights(**weights: float) -> None:
-    for name, weight in weights.items():
-        if not 0 <= weight < float("inf"):
-            raise InputError(f"The loss weight {name} is {weight}; it must be 0 or more.")
 
 
 class MultiModalAdaptation(Supervised):

@@ -8,11 +8,11 @@ from torch import nn
 from datamodules.base import FeatureDataModule
 from datamodules.batches import Batch
 from datamodules.errors import InputError
-from lightning_modules.adaptation import require_pair, require_weights
+from lightning_modules.adaptation import require_pair
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.losses.adversaries import Adversary
 from lightning_modules.stage import Terms
-from lightning_modules.supervised import Supervised
+from lightning_modules.supervised import Supervised, require_weights
 
 
 class SharedAlignment(Supervised):

@@ -1,8 +1,8 @@
-"""Asking a finished checkpoint about images: the Python API and `cli.py ask`."""
+"""Asking a finished checkpoint about images, from Python."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -13,19 +13,23 @@ from lightning_utilities import apply_to_collection
 from tqdm import tqdm
 
 from datamodules.batches import Batch, Images, Placement, Targets
+from datamodules.cache import cache_folder
 from datamodules.errors import InputError
-from datamodules.examples import TokenIds
+from datamodules.examples import as_model_reads
 from datamodules.features.backbone import Backbone
 from datamodules.features.extraction import encode_images
-from datamodules.features.writer import grid_mean
+from datamodules.features.spec import Features
 from datamodules.files import File
-from datamodules.readers.folder import MAX_TEXT_LENGTH, find_image, records_from
-from datamodules.readers.rows import place
-from datamodules.table import Strings
+from datamodules.readers.folder import MAX_TEXT_LENGTH
+from datamodules.table import MAX_TOKENS, Strings
 from datamodules.text import tokenise
-from lightning_modules.checkpoint import Checkpoint, ensemble_of
+from datamodules.text_models import QuestionEncoder
+from datamodules.word_lists import WordList, read_words
+from lightning_modules.assembly import ensemble_of
+from lightning_modules.checkpoint import Checkpoint
 
 IMAGES_AT_ONCE, QUESTIONS_AT_ONCE = 64, 256
+CACHED_ANSWERS = 200  # The text tower takes seconds for a longer list.
 
 
 class Answer(NamedTuple):
@@ -34,127 +38,137 @@ class Answer(NamedTuple):
 
 
 class Answerer:
-    """Answers questions about image files, from a checkpoint and its backbone alone.
+    """Answers questions about image files, from a checkpoint and its frozen models alone.
 
     Args:
         checkpoints: One checkpoint, or several whose probabilities are averaged.
         backbone: Where the checkpoint's backbone is now, if it has moved.
+        word_vectors: Where its question encoder is now, if it has moved.
+        answers: Further candidates: a list, or a file with a word or phrase a line.
+        choices: The only answers to give, in the same forms. They may be new too.
+        abstain_below: Leave out answers that are less probable, even if none then remains.
     """
 
-    def __init__(self, *checkpoints: Path | str, backbone: str | None = None) -> None:
+    def __init__(
+        self,
+        *checkpoints: Path | str,
+        backbone: str | None = None,
+        word_vectors: str | None = None,
+        answers: WordList | None = None,
+        choices: WordList | None = None,
+        abstain_below: float = 0.0,
+    ) -> None:
         if not checkpoints:
             raise InputError("Give Answerer a checkpoint, such as a run folder's best.ckpt.")
-        self.model = ensemble_of([Checkpoint(path) for path in checkpoints])
-        needed = self.model.schema.features
-        self.backbone = Backbone(backbone or needed.backbone, needed.windows)
+        if not 0 <= abstain_below <= 1:
+            raise InputError(f"abstain_below is {abstain_below}; give a probability from 0 to 1.")
+        self.abstain_below = abstain_below
+        added = [] if answers is None else read_words(answers, "answers")
+        only = [] if choices is None else read_words(choices, "choices")
+        opened = [Checkpoint(path) for path in checkpoints]
+        needed = opened[0].schema.features
+        if needed.is_imported or needed.grid_weights:
+            raise InputError(
+                f"{checkpoints[0]} was trained on imported features or on two stores, which cannot "
+                "be made from an image here. Import the image's features, and use `predict`."
+            )
+        self.backbone = Backbone(backbone or needed.backbone, needed.windows, needed.detector)
         needed.require(self.backbone.spec, "The backbone that was loaded", checkpoints[0])
-        self.model.to(self.backbone.device)
+        cache = cache_folder(None) if len(only or added) > CACHED_ANSWERS else None
+        self.model = ensemble_of(opened, added, only, backbone, cache).to(self.backbone.device)
+        trained_with = self.model.schema.question_encoder
+        self.encoder = QuestionEncoder(word_vectors or trained_with, None) if trained_with else None
 
     def ask(self, image: Path | str, question: str, top: int = 5) -> list[Answer]:
-        """The likeliest answers, best first."""
+        """The likeliest answers, best first. An empty list means that the model abstains."""
         return self.ask_many([(image, question)], top)[0]
 
     def ask_many(self, pairs: Iterable[tuple[Path | str, str]], top: int = 5) -> list[list[Answer]]:
         """The answers to each (image, question), in order. Each image is encoded once."""
         if top < 1:
             raise InputError(f"top is {top}; it must be at least 1.")
+        answers: dict[int, list[Answer]] = {}
+        for batch in self._batches(pairs):
+            answers.update(zip(batch.rows.tolist(), self._top(batch, top), strict=True))
+        return [answers[row] for row in range(len(answers))]
+
+    def plot(
+        self, image: Path | str, question: str, path: Path | str, top: int = 5
+    ) -> list[Answer]:
+        """As `ask`, and draws where the model looked into a picture file."""
+        from lightning_modules.study.looking import plot_attention  # Matplotlib is slow to import.
+
+        [batch] = self._batches([(image, question)])
+        with self._inference():
+            weights = self.model.attention_weights(batch)[0]
+        [answers] = self._top(batch, top)
+        boxes = batch.images.boxes[0].cpu()
+        plot_attention(_file(image), question, answers, boxes, weights.cpu(), Path(path))
+        return answers
+
+    def _batches(self, pairs: Iterable[tuple[Path | str, str]]) -> Iterator[Batch]:
         questions, rows_of_image = [], defaultdict(list)
         for row, (image, question) in enumerate(pairs):
             if len(question) > MAX_TEXT_LENGTH:
                 raise InputError(
                     f"Question {row + 1} is past {MAX_TEXT_LENGTH} characters. Cut it."
                 )
-            questions.append(tokenise(question))
-            rows_of_image[File(Path(image).expanduser())].append(row)
-        for file in rows_of_image:
-            if not file.path.is_file():
-                raise InputError(f"There is no image {file}. Check the path.")
-
-        text = TokenIds(Strings.of(questions), self.model.schema)
+            questions.append(question)
+            rows_of_image[_file(image)].append(row)
+        if not questions:
+            return
+        tokens = Strings.of([tokenise(question)[:MAX_TOKENS] for question in questions])
+        whole = Strings.of([(question,) for question in questions])
+        text = as_model_reads(tokens, self.model.schema, whole, self.encoder)
         encoded = encode_images(list(rows_of_image), self.backbone)
         progress = tqdm(encoded, "Answering", len(rows_of_image), unit="image", delay=5)
         remaining = zip(progress, rows_of_image.values(), strict=True)
-        answers: dict[int, list[Answer]] = {}
         while group := list(islice(remaining, IMAGES_AT_ONCE)):
-            images = self._stack([features for features, _ in group])
+            images = _stacked([features for features, _ in group])
             asked = [(row, image) for image, (_, rows) in enumerate(group) for row in rows]
             for start in range(0, len(asked), QUESTIONS_AT_ONCE):
                 rows, image_rows = np.array(asked[start : start + QUESTIONS_AT_ONCE]).T
                 used, placement = Placement.of(image_rows)
                 shown = Images(*(part[used] for part in images))
                 batch = Batch(shown, placement, text[rows], Targets.none(), rows)
-                answers.update(zip(rows.tolist(), self._top(batch, top), strict=True))
-        return [answers[row] for row in range(len(questions))]
+                yield apply_to_collection(
+                    batch, torch.Tensor, torch.Tensor.to, self.backbone.device
+                )
 
-    def _stack(self, encoded: Sequence[tuple[np.ndarray, np.ndarray] | InputError]) -> Images:
-        regions, grids = [], []
-        for features in encoded:
-            if isinstance(features, InputError):
-                raise InputError(f"{features}. Replace it, or leave out its questions.")
-            regions.append(features[0])
-            grids.append(grid_mean(features[1]))
-        boxes = self.backbone.boxes.expand(len(regions), -1, -1)
-        present = torch.ones(boxes.shape[:2], dtype=torch.bool)
-        return Images(
-            torch.tensor(np.stack(regions)), boxes, present, torch.tensor(np.stack(grids))
-        )
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        kind, dtype = self.backbone.device.type, self.backbone.dtype
+        with torch.inference_mode(), torch.autocast(kind, dtype, enabled=dtype != torch.float32):
+            yield
 
-    @torch.inference_mode()
     def _top(self, batch: Batch, top: int) -> list[list[Answer]]:
-        device, dtype = self.backbone.device, self.backbone.dtype
-        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            probabilities = self.model(
-                apply_to_collection(batch, torch.Tensor, torch.Tensor.to, device)
-            )
+        with self._inference():
+            probabilities = self.model(batch)
         # A stable sort settles ties as `test` and `predict` do.
         values, columns = (
             t[:, :top].tolist() for t in probabilities.sort(descending=True, stable=True)
         )
         return [
-            [Answer(self.model.answers[column], value) for column, value in zip(*row, strict=True)]
+            [
+                Answer(self.model.answers[column], value)
+                for column, value in zip(*row, strict=True)
+                if value >= self.abstain_below
+            ]
             for row in zip(columns, values, strict=True)
         ]
 
 
-def ask(
-    checkpoint: Path,
-    image: Path | None = None,
-    question: str | None = None,
-    questions: Path | None = None,
-    top: int = 5,
-    ensemble: Sequence[Path] = (),
-    backbone: str | None = None,
-) -> None:
-    """Answer one question about an image, or a table of them.
+def _file(image: Path | str) -> File:
+    if not (path := Path(image).expanduser()).is_file():
+        raise InputError(f"There is no image {path}. Check the path.")
+    return File(path)
 
-    Args:
-        checkpoint: A trained model, such as a run folder's best.ckpt.
-        image: The image for `question`.
-        question: Prints the top answers with their probabilities.
-        questions: A table with `image` and `question`. Prints one JSON object a row, in order.
-        top: How many answers to give.
-        ensemble: Further checkpoints, whose probabilities are averaged with the first's.
-        backbone: Where the checkpoint's backbone is now, if it has moved.
-    """
-    if image is not None and question is not None and questions is None:
-        for answer in Answerer(checkpoint, *ensemble, backbone=backbone).ask(image, question, top):
-            print(f"{answer.probability:.3f}  {answer.answer}")
-        return
-    if questions is None or image is not None or question is not None:
-        raise InputError("Give either --image with --question, or --questions FILE.")
-    if not questions.is_file():
-        raise InputError(f"--questions {questions} is not a file. Check the path.")
 
-    records, pairs = records_from(questions, "ignored"), []
-    for record in records:
-        if (file := find_image(record.image, questions.parent)) is None:
-            raise InputError(
-                f"{place(questions, record.number)}: there is no image {record.image}. "
-                "Write its path from the table's folder."
-            )
-        pairs.append((file.path, record.question))
-    answered = Answerer(checkpoint, *ensemble, backbone=backbone).ask_many(pairs, top)
-    for record, answers in zip(records, answered, strict=True):
-        ranked = [{"answer": a.answer, "probability": round(a.probability, 4)} for a in answers]
-        line = {"image": record.image, "question": record.question, **ranked[0], "top": ranked}
-        print(json.dumps(line))
+def _stacked(encoded: Sequence[Features | InputError]) -> Images:
+    parts = []
+    for features in encoded:
+        if isinstance(features, InputError):
+            raise InputError(f"{features}. Replace it, or leave out its questions.")
+        present = np.ones(len(features.regions), bool)
+        parts.append((features.regions, features.boxes, present, features.grid_mean))
+    return Images(*(torch.from_numpy(np.stack(part)) for part in zip(*parts, strict=True)))

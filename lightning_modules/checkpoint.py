@@ -1,7 +1,6 @@
 """A checkpoint is the whole model, in tensors and plain values. docs/formats.md has the layout."""
 
 import pickle
-from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -10,15 +9,13 @@ from typing import Any
 import torch
 
 from datamodules.errors import InputError
-from datamodules.scoring.rules import RULES
 from datamodules.vocabulary import Schema
 from lightning_modules.networks.architecture import Architecture
-from lightning_modules.networks.ensemble import Ensemble
 from lightning_modules.networks.network import Network
 from lightning_modules.networks.variants import build_network
 
 SECTION = "vqa_transfer"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def section_for(network: Network, **facts: Any) -> dict[str, Any]:
@@ -75,16 +72,3 @@ class Checkpoint:
             network = build_network(self.architecture, self.schema, self.facts["word_size"])
         network.load_state_dict(self.weights("network."), assign=True)
         return network.eval()
-
-
-def ensemble_of(checkpoints: Sequence[Checkpoint]) -> Ensemble:
-    first = checkpoints[0]
-    for checkpoint in checkpoints:
-        if not checkpoint.answers_questions:
-            raise InputError(
-                f"{checkpoint.path} is pretrained on regions and has not learnt to read questions. "
-                "Transfer it first: fit configs/transfer_oov.yaml with it as --model.start_from."
-            )
-        first.schema.features.require(checkpoint.schema.features, checkpoint.path, first.path)
-    networks = [checkpoint.network for checkpoint in checkpoints]
-    return Ensemble(networks, RULES[first.facts["rule"]]).eval()

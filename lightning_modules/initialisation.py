@@ -12,18 +12,29 @@ from datamodules.errors import InputError
 from datamodules.word_vectors import GLOVE_SPREAD
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.networks.classifiers import Classifier, EmbeddingClassifier
-from lightning_modules.networks.network import Network
+from lightning_modules.networks.network import Network, TopDownNetwork
+from lightning_modules.networks.tied import TiedNetwork
+from lightning_modules.open_vocabulary import fill_tables
 
 ROW_LENGTH = 3.0  # Chosen on validation questions
 
 
 @torch.no_grad()
-def start_afresh(network: Network, data: FeatureDataModule, word_vectors: Tensor) -> None:
+def start_afresh(
+    network: Network, data: FeatureDataModule, word_vectors: Tensor, start: Checkpoint | None
+) -> None:
     """Whatever has no word vector keeps its random values."""
-    embedding = network.text.embedding.weight.mul_(GLOVE_SPREAD)
+    embedding = network.get_parameter("text.embedding.weight").mul_(GLOVE_SPREAD)
     embedding[1:] = word_vectors.where(word_vectors.any(1, keepdim=True), embedding)[1:]
     regions, grid = data.feature_sample()
     network.standardiser.fit(regions)
+    if isinstance(network, TiedNetwork):
+        fill_tables(network, data, start)
+    elif isinstance(network, TopDownNetwork):
+        _start_top_down(network, data, grid)
+
+
+def _start_top_down(network: TopDownNetwork, data: FeatureDataModule, grid: Tensor) -> None:
     if network.grid is not None:
         network.grid.standardiser.fit(grid)
     for head, classifier in network.classifiers.items():
@@ -62,8 +73,11 @@ def expect_rare_answers(network: Network) -> None:
 def require_same_sizes(network: Network, start: Checkpoint) -> None:
     wanted = asdict(network.architecture) | {"word_size": network.word_size}
     saved = asdict(start.architecture) | {"word_size": start.facts["word_size"]}
-    for name, value in saved.items():
-        if name.endswith(("_size", "classifier")) and wanted[name] != value:
+    for name, value in sorted(saved.items(), key=lambda setting: setting[0] != "classifier"):
+        if (
+            name.endswith(("_size", "classifier", "glimpses", "content_keys"))
+            and wanted[name] != value
+        ):
             setting = "data.word_vectors" if name == "word_size" else f"model.network.{name}"
             raise InputError(
                 f"{start.path} has a {name} of {value}, but this run has {wanted[name]}. "

@@ -15,6 +15,7 @@ from datamodules.regions import VisualGenomeDataModule
 from datamodules.vocabulary import ANSWER_HEAD
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.networks.classifiers import Encoding, SeparableClassifier
+from lightning_modules.networks.network import TopDownNetwork
 from lightning_modules.networks.task_encoders import BoxAttention, group_encoder
 from lightning_modules.stage import Stage, Terms
 
@@ -27,6 +28,9 @@ class Pretraining(Stage):
     Args:
         tasks: Where the task specifications come from.
     """
+
+    reads_questions = False
+    network: TopDownNetwork
 
     def __init__(
         self, tasks: Literal["both", "descriptions", "wordnet"] = "both", **settings: Any
@@ -49,6 +53,8 @@ class Pretraining(Stage):
         earlier = start.facts.get("pretrained_on", []) if start else []
         self.images_met = sorted({*earlier, *data.corpus.identities})
         sizes = self.network.architecture
+        if sizes.classifier == "text_tied":
+            raise InputError("Pretrain a text-tied network with ClozePretraining.")
         if sizes.grid_size:
             raise InputError(
                 "A task is about a box, not the grid. Set model.network.grid_size to 0."

@@ -1,7 +1,7 @@
 """How long a stage trains, with which optimiser and learning rates."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from datamodules.errors import InputError
+from lightning_modules.adamax import PartwiseAdamax
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,11 @@ class Schedule:
             "none": 1.0,
         }[self.decay]
 
-    def build(self, parameters: Iterable[Tensor], fused: bool) -> torch.optim.Optimizer:
+    def build(self, parameters: Sequence[Tensor], fused: bool) -> torch.optim.Optimizer:
         rate, decay, betas = self.learning_rate, self.weight_decay, (self.momentum, 0.999)
         if self.optimiser == "adamax":
-            return torch.optim.Adamax(parameters, rate, betas, weight_decay=decay)
+            kind = PartwiseAdamax if parameters[0].is_cpu else torch.optim.Adamax
+            return kind(parameters, rate, betas, weight_decay=decay)
         if self.optimiser == "sgd":
             return torch.optim.SGD(parameters, rate, betas[0], weight_decay=decay, fused=fused)
         return torch.optim.AdamW(parameters, rate, betas, weight_decay=decay, fused=fused)

@@ -12,13 +12,13 @@ from datamodules.batches import Batch, Targets
 from datamodules.sampling import in_batches
 from datamodules.scoring.rules import plain_spelling
 from datamodules.vocabulary import ANSWER_HEAD, SOURCE_HEAD
-from lightning_modules.adaptation import require_pair, require_weights
+from lightning_modules.adaptation import require_pair
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.losses.adversaries import Adversary
 from lightning_modules.losses.alternating import DomainConfusion
 from lightning_modules.losses.soft_labels import SoftLabels
 from lightning_modules.stage import Terms
-from lightning_modules.supervised import Supervised
+from lightning_modules.supervised import Supervised, require_weights
 
 
 class SimultaneousTransfer(Supervised):

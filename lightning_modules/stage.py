@@ -19,6 +19,7 @@ from lightning_modules.initialisation import require_same_sizes, start_afresh
 from lightning_modules.networks.architecture import Architecture
 from lightning_modules.networks.handover import take_all
 from lightning_modules.networks.variants import build_network
+from lightning_modules.open_vocabulary import fitting, open_schema, with_question_encoder
 from lightning_modules.schedule import Schedule
 
 Terms = dict[str, tuple[float, Tensor]]
@@ -38,6 +39,9 @@ class Stage(LightningModule, ABC):
 
     keeps_best: ClassVar[bool] = True
     """Whether the stage's result is its best validated checkpoint, or else its last."""
+
+    reads_questions: ClassVar[bool] = True
+    """Whether the stage's texts are real questions, which a frozen encoder may read."""
 
     supplied_arguments = ("network",)
 
@@ -59,9 +63,20 @@ class Stage(LightningModule, ABC):
     def data_from(self, data: FeatureDataModule) -> FeatureDataModule:
         """The part of the configured data that this method trains on."""
 
+    def has_data_in(self, data: FeatureDataModule) -> bool:
+        """An earlier stage that has none is skipped."""
+        return True
+
+    def parts_of(self, data: FeatureDataModule) -> list[FeatureDataModule]:
+        """Everything that training reads, given what `data_from` gave."""
+        return [data]
+
     @abstractmethod
     def terms(self, batch: Any) -> Terms:
-        """The loss terms of one step."""
+        """The method's loss terms at one step."""
+
+    def all_terms(self, batch: Any) -> Terms:
+        return self.terms(batch)
 
     @abstractmethod
     def facts(self) -> dict[str, Any]:
@@ -105,11 +120,17 @@ class Stage(LightningModule, ABC):
         if start:
             start.schema.features.require(schema.features, data.training_store.path, start.path)
         architecture = self.architecture or (start.architecture if start else Architecture())
+        architecture = fitting(architecture, schema, data)
+        if architecture.classifier == "text_tied":
+            schema = open_schema(schema, start)
+            if architecture.encode_questions and self.reads_questions:
+                schema = with_question_encoder(schema, data)
         vectors = data.vectors_for(schema.words)
         self.network = build_network(architecture, schema, vectors.shape[1])
-        start_afresh(self.network, data, vectors)
         if start:
             require_same_sizes(self.network, start)
+        start_afresh(self.network, data, vectors, start)
+        if start:
             self.take_over(start)
 
     def schema_for(self, data: FeatureDataModule, start: Checkpoint | None) -> Schema:
@@ -140,7 +161,7 @@ class Stage(LightningModule, ABC):
         entropy = np.random.SeedSequence([self.seed, self.global_rank, *position])
         _seed_device(self.device, int(entropy.generate_state(1)[0]))
 
-        terms = self.terms(batch)
+        terms = self.all_terms(batch)
         # A term of weight 0 stays in the graph: DDP refuses parameters that the loss never reaches.
         loss = torch.stack([weight * value for weight, value in terms.values()]).sum()
         for name, value in ({n: v for n, (_, v) in terms.items()} | {"total": loss}).items():

@@ -7,13 +7,12 @@ from torch import Tensor
 
 from datamodules.base import FeatureDataModule
 from datamodules.batches import Batch, Targets
-from datamodules.errors import InputError, some_of
-from datamodules.oov import OOVDataModule
+from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
-from datamodules.splits import image_identity
 from datamodules.vocabulary import ANSWER_HEAD, FROZEN_HEAD, Schema, answer_list
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.networks.handover import take_classifier, take_text_encoder
+from lightning_modules.networks.network import TopDownNetwork
 from lightning_modules.networks.variants import TwoClassifierNetwork
 from lightning_modules.stage import Terms
 from lightning_modules.supervised import SeenAnswersOnly
@@ -32,6 +31,7 @@ class Transfer(SeenAnswersOnly):
     """
 
     frozen_head = ANSWER_HEAD
+    network: TopDownNetwork
 
     def __init__(
         self, from_blank_encoder: bool = False, logit_margin: float = 0.0, **settings: Any
@@ -46,8 +46,6 @@ class Transfer(SeenAnswersOnly):
                 "pretraining run's best.ckpt as --model.start_from."
             )
         assert isinstance(data, QuestionDataModule)
-        if "pretrained_on" in start.facts:
-            _require_unmet_images(data, start)
         words = start.schema.answers.get(FROZEN_HEAD, start.schema.answers[ANSWER_HEAD])
         return replace(data.make_schema([]), answers=self.answers_for(data, words))
 
@@ -61,6 +59,7 @@ class Transfer(SeenAnswersOnly):
 
     def take_over(self, start: Checkpoint) -> None:
         network, pretrained = self.network, start.network
+        assert isinstance(pretrained, TopDownNetwork)
         self.tasks = start.facts["tasks"]
         network.standardiser.load_state_dict(pretrained.standardiser.state_dict())
         network.fusion.load_state_dict(pretrained.fusion.state_dict())
@@ -100,6 +99,7 @@ class TwoClassifierTransfer(Transfer):
             raise InputError(f"Two classifiers need the mlp classifier, which {start.path} lacks.")
         super().take_over(start)
         network, earlier = self.network, start.network
+        assert isinstance(earlier, TopDownNetwork)
         take_classifier(network, ANSWER_HEAD, earlier, ANSWER_HEAD)
         if isinstance(earlier, TwoClassifierNetwork):
             network.tuned_fusion.load_state_dict(earlier.tuned_fusion.state_dict())
@@ -117,14 +117,3 @@ class TwoClassifierTransfer(Transfer):
             "classification": (1.0, self.answer_loss(summed, batch.targets)),
             "frozen_classification": (1.0, self.answer_loss(frozen, visual)),
         }
-
-
-def _require_unmet_images(data: QuestionDataModule, pretrained: Checkpoint) -> None:
-    """The default protocol's promise also holds for a checkpoint from another run."""
-    if isinstance(data, OOVDataModule) and data.protocol == "separate_images":
-        met = set(pretrained.facts["pretrained_on"])
-        if leaked := [name for name in data.reported.image.used() if image_identity(name) in met]:
-            raise InputError(
-                f"{pretrained.path} was pretrained on test images ({some_of(leaked)}). Pretrain "
-                f"with --data.vqa {data.dataset.root}, or set --data.protocol authors."
-            )

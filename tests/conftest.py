@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests import generated
-from tests.helpers import Project
+from tests.helpers import Project, run
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -27,8 +27,14 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def adapted(project):
-    """The best.ckpt of a short run of da_custom.yaml from VQA v2 to a user's folder."""
+    """The best.ckpt of a short run of da_small.yaml from VQA v2 to a user's folder."""
     return project.adapt("--trainer.max_steps=40")
+
+
+@pytest.fixture(scope="session")
+def tied(project):
+    """The best.ckpt of a short run of da_custom.yaml."""
+    return run("fit", *project.open_adaptation("--trainer.max_steps=40"))
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,8 @@ def write_all(root):
     write_visual_genome(root / "data" / "visual_genome", 60)
     write_wordnet(root / "nltk_data" / "corpora" / "wordnet")
     write_resnet(root / "resnet")
+    write_siglip(root / "siglip")
+    write_bert(root / "bert")
     words = ["what", "color", "shape", "is", "this", *COLOURS, *CORNERS]
     vectors = torch.randn(len(words), 12, generator=torch.Generator().manual_seed(0)).tolist()
     lines = (" ".join([word, *map(str, row)]) for word, row in zip(words, vectors, strict=True))
@@ -128,12 +130,46 @@ def write_resnet(folder, seed=0, features=24, size=64):
     return _save(transformers.ResNetModel(config), folder, size)
 
 
+def _save_tokenizer(folder):
+    """One piece a letter."""
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    return len(pieces)
+
+
+TINY = {
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+
+
 def write_siglip(folder):
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1}
-    sizes |= {"num_attention_heads": 2}
     config = transformers.SiglipConfig(
-        text_config=sizes | {"vocab_size": 10},
-        vision_config=sizes | {"image_size": 56, "patch_size": 4},
+        text_config=TINY | {"vocab_size": _save_tokenizer(folder), "max_position_embeddings": 16},
+        vision_config=TINY | {"image_size": 56, "patch_size": 4},
     )
     return _save(transformers.SiglipModel(config), folder, 56)
+
+
+def write_bert(folder, seed=0):
+    torch.manual_seed(seed)
+    config = transformers.BertConfig(vocab_size=_save_tokenizer(folder), **TINY)
+    transformers.BertModel(config).save_pretrained(folder)
+    return folder
+
+
+def write_detr(folder):
+    torch.manual_seed(0)
+    sizes = {
+        f"{half}_{name}": 2 for half in ("encoder", "decoder") for name in ("layers", "ffn_dim")
+    }
+    resnet = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4] * 4, depths=[1] * 4)
+    config = transformers.DetrConfig(
+        backbone_config=resnet, d_model=16, num_queries=5, init_std=0.5, **sizes
+    )
+    return _save(transformers.DetrForObjectDetection(config), folder, 64)

@@ -80,11 +80,11 @@ class Project:
         ]
 
     def adaptation(self, *args, method=None):
-        """Arguments for da_custom.yaml, from VQA v2 to the user's folder."""
+        """Arguments for da_small.yaml, from VQA v2 to the user's folder."""
         stages = ["source_model"] * (method != "target_only")
         stages += ["align_model"] * (method in ("dann", "adda", "wdgrl"))
         return [
-            config("da_custom"),
+            config("da_small"),
             *([config(f"methods/{method}")] if method else []),
             f"--data.source={self.data / 'vqa'}",
             f"--data.target={self.data / 'mine'}",
@@ -94,6 +94,25 @@ class Project:
 
     def adapt(self, *args, method=None):
         return run("fit", *self.adaptation(*args, method=method))
+
+    def open_sizes(self, *earlier_stages):
+        """For the open-vocabulary recipe, which needs SigLIP's two towers."""
+        models = (
+            f"--data.backbone={self.root / 'siglip'}",
+            f"--data.word_vectors={self.root / 'bert'}",
+        )
+        return [*self.tiny(*earlier_stages), *models]
+
+    def open_adaptation(self, *args):
+        """Arguments for da_custom.yaml, from the regions and VQA v2 to the user's folder."""
+        return [
+            config("da_custom"),
+            f"--data.visual_genome={self.data / 'visual_genome'}",
+            f"--data.source={self.data / 'vqa'}",
+            f"--data.target={self.data / 'mine'}",
+            *self.open_sizes("pretrain_model", "source_model"),
+            *args,
+        ]
 
     def transferring(self, *args, base="transfer_oov", overlay=None):
         pretrains = overlay not in ("baselines/standard", "baselines/answer_embedding")

@@ -19,7 +19,7 @@ def test_test_needs_a_checkpoint_and_nothing_else(project, adapted, tmp_path, mo
     expected = run("test", "--ckpt_path", adapted)
     monkeypatch.chdir(tmp_path)
     assert run("test", "--ckpt_path", shutil.copy(adapted, "moved.ckpt")) == expected
-    assert run("test", config("da_custom"), "--ckpt_path", adapted) == expected
+    assert run("test", config("da_small"), "--ckpt_path", adapted) == expected
     assert (expected["split"], expected["questions"], expected["ceiling"]) == ("test", 33, 100)
     assert set(expected["by_answer_type"]) == {"other", "yes/no"}
     assert run("test", "--ckpt_path", adapted.with_name("source.ckpt"))["rule"] == "vqa"

@@ -32,8 +32,19 @@ CHECKED = f"--trainer.callbacks={__name__}.EveryParameterLearns"
 
 
 def arguments_for(name, project):
-    if name == "da_custom":
+    if name == "da_small":
         return project.adaptation()
+    if name == "da_custom":
+        return project.open_adaptation()
+    if name.startswith("open_"):
+        stages = ["pretrain_model", *["source_model"] * (name == "open_vizwiz")]
+        words = ['--data.held_out=["green"]'] * (name == "open_oov")
+        return [
+            config(name),
+            "--data.visual_genome.min_count=1",
+            *words,
+            *project.open_sizes(*stages),
+        ]
     if name.startswith("transfer"):
         return project.transferring(base=name)
     if name.startswith(ON_TRANSFER):

@@ -72,9 +72,9 @@ def test_two_nodes_extract_once_and_share_one_run_with_weights_of_zero(project, 
     places = f"--data.cache_dir={tmp_path / 'cache'}", f"--trainer.default_root_dir={tmp_path}/runs"
     outputs = as_two_nodes(command("fit", *project.adaptation(*zeros, *places, *NODES)))
     assert "".join(outputs).count("Extracting features:   0%") == 2  # The source and the target
-    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["da_custom_0"]
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["da_small_0"]
     assert len(list(tmp_path.glob("cache/stages/*/model.ckpt"))) == 1
-    assert run("test", "--ckpt_path", tmp_path / "runs/da_custom_0/best.ckpt")["questions"] == 33
+    assert run("test", "--ckpt_path", tmp_path / "runs/da_small_0/best.ckpt")["questions"] == 33
 
 
 # One pair of processes runs all of these, since starting Python takes longer than any of them.

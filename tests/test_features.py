@@ -10,14 +10,17 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from transformers.image_transforms import center_to_corners_format
 
 from datamodules import InputError
 from datamodules.features.backbone import Backbone
+from datamodules.features.detector import DETECTOR_IMAGE_SIZE
 from datamodules.features.images import read_pixels
-from datamodules.features.spec import FeatureSpec
+from datamodules.features.spec import Features, FeatureSpec
 from datamodules.features.store import FeatureStore
-from datamodules.features.writer import StoreWriter
+from datamodules.features.writer import Planned, fill_store
 from datamodules.files import File
+from lightning_modules import Answerer
 from tests import generated
 from tests.helpers import error_of, run
 
@@ -49,17 +52,17 @@ def test_a_resnet_gives_its_own_7_by_7_grid_and_windows_with_boxes(images, tmp_p
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
     pixels = processor(Image.open(images / "train0.jpg"), return_tensors="pt")
     cells = transformers.AutoModel.from_pretrained(folder)(**pixels).last_hidden_state[0].detach()
-    assert stored["grid"].dtype == np.float16 and stored["regions"].shape == (35, 24)
-    assert stored["grid"] == pytest.approx(F.normalize(cells.flatten(1).T).numpy(), abs=0.03)
-    assert stored["boxes"][:2].tolist() == [[0, 0, 1, 1], [0, 0, 0.5, 0.5]]
+    assert stored.grid.dtype == np.float16 and stored.regions.shape == (35, 24)
+    assert stored.grid == pytest.approx(F.normalize(cells.flatten(1).T).numpy(), abs=0.03)
+    assert stored.boxes[:2].tolist() == [[0, 0, 1, 1], [0, 0, 0.5, 0.5]]
     corner = F.interpolate(cells[None], scale_factor=2.0)[0, :, :7, :7].mean((1, 2))
-    assert stored["regions"][1] == pytest.approx(F.normalize(corner, dim=0).numpy(), abs=0.02)
+    assert stored.regions[1] == pytest.approx(F.normalize(corner, dim=0).numpy(), abs=0.02)
 
 
 def test_siglips_windows_are_its_pooling_head_on_those_patches(images, tmp_path):
     folder = generated.write_siglip(tmp_path / "siglip")
     run(*extraction(images, folder))
-    regions = FeatureStore(tmp_path / "f.h5").image(0)["regions"]
+    regions = FeatureStore(tmp_path / "f.h5").image(0).regions
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
     tower = transformers.AutoModel.from_pretrained(folder).vision_model
     with torch.no_grad():
@@ -126,11 +129,13 @@ def test_extract_never_overwrites_what_is_not_its_own(project, images, tmp_path)
 def test_a_store_returns_what_was_written(tmp_path_factory, counts, data):
     path, chance = tmp_path_factory.mktemp("store") / "f.h5", np.random.default_rng(0)
     spec, names = FeatureSpec("none", "0", [1], 8, 3, 2), [f"é/{n}.jpg" for n in range(len(counts))]
-    writer = StoreWriter(path, spec, dict.fromkeys(names, ""), counts)
+    plan = {name: Planned("", count) for name, count in zip(names, counts, strict=True)}
     regions = [chance.normal(size=(count, 3)).astype(np.float16) for count in counts]
-    for row, count in enumerate(counts):
-        writer.write(row, regions[row], np.zeros((count, 4)), np.full((49, 2), row, np.float16))
-    writer.finish()
+    features = [
+        (names[row], Features(regions[row], np.zeros((counts[row], 4)), np.full((49, 2), row)))
+        for row in data.draw(st.permutations(range(len(counts))))
+    ]
+    fill_store(path, spec, plan, lambda _: features)
     store = pickle.loads(pickle.dumps(FeatureStore(path)))
     assert store.regions.flags.aligned
     rows = data.draw(st.lists(st.integers(0, len(counts) - 1), min_size=1, max_size=4))
@@ -138,3 +143,20 @@ def test_a_store_returns_what_was_written(tmp_path_factory, counts, data):
     for place, row in enumerate(rows):
         assert gathered.regions[place][gathered.present[place]].tolist() == regions[row].tolist()
         assert gathered.grid[place].tolist() == [row, row]
+
+
+def test_a_detectors_boxes_become_regions_after_the_windows(project, images, tmp_path):
+    detr = generated.write_detr(tmp_path / "detr")
+    run(*extraction(images, project.root / "siglip"), "--windows", 1, "--detector", detr)
+    stored = FeatureStore(tmp_path / "f.h5").image(0)
+    pixels = read_pixels(File(images / "train0.jpg"), DETECTOR_IMAGE_SIZE, 2) / 255
+    inputs = torch.tensor((pixels - 0.5) / 0.25).float().permute(2, 0, 1)[None]
+    found = transformers.AutoModelForObjectDetection.from_pretrained(detr)(inputs).pred_boxes[0]
+    expected = center_to_corners_format(found.detach()).clamp(0, 1)
+    assert stored.boxes[0].tolist() == [0, 0, 1, 1] and stored.regions.shape == (6, 16)
+    assert torch.cdist(torch.tensor(stored.boxes[1:]), expected).amin(1).max() < 0.1
+    assert "has features from" in error_of(
+        *extraction(images, project.root / "siglip"), "--windows", 1
+    )
+    checkpoint = project.adapt(f"--data.detector={detr}", method="target_only")
+    assert Answerer(checkpoint).ask(images / "train0.jpg", "What?")

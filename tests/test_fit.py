@@ -126,7 +126,7 @@ def test_a_wrong_setting_gets_one_error(project, option, message):
 
 
 def test_a_config_without_its_folders_asks_for_them():
-    assert "Give --data.source and --data.target." in error_of("fit", config("da_custom"))
+    assert "Give --data.source and --data.target." in error_of("fit", config("da_small"))
 
 
 def test_ordinary_lightning_options_work_in_bf16(project):

@@ -8,7 +8,7 @@ from datamodules.features.spec import FeatureSpec
 from datamodules.scoring.rules import PLAIN
 from datamodules.vocabulary import Schema
 from lightning_modules import Architecture
-from lightning_modules.networks.ensemble import Ensemble
+from lightning_modules.networks.ensemble import Confidence, Ensemble
 from lightning_modules.networks.handover import take_all
 from lightning_modules.networks.layers import Dropout
 from lightning_modules.networks.variants import build_network
@@ -91,7 +91,7 @@ def test_handover_follows_words_and_answers_by_their_strings(batch):
 
 def test_an_ensemble_averages_probabilities_over_different_vocabularies(batch):
     first, second = network(), network("?gfedcba", "zw")
-    ensemble = Ensemble([first, second], PLAIN)
+    ensemble = Ensemble([(first, Confidence()), (second, Confidence())], PLAIN.identity)
     assert ensemble.answers == list("xyzw")
     ids = torch.tensor([ensemble.schema.words.index(word) for word in first.schema.words])
     together = ensemble(batch._replace(text=batch.text._replace(tokens=ids[batch.text.tokens])))

@@ -2,12 +2,15 @@ import contextlib
 import json
 import shutil
 import tarfile
+from datetime import date
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules import Folder, InputError, QuestionDataModule, VizWiz, VQAv2
+from datamodules.readers.dataset import SPLITS
 from datamodules.readers.folder import records_from
 from datamodules.word_vectors import load_word_vectors
 from tests.generated import read_csv, write_csv
@@ -142,6 +145,7 @@ def test_an_edited_table_never_meets_a_stale_cache(project, tmp_path):
     rows = read_csv(project.data / "mine" / "train.csv")
     for answer in ("abc", "xyz"):
         write_csv(tmp_path / "train.csv", [[*rows[0][:2], answer]])
+        (tmp_path / "val.csv").touch()
         assert QuestionDataModule(tmp_path).table("train").answers.rows() == [(answer,)]
 
 
@@ -164,3 +168,58 @@ def test_a_hub_models_table_gives_the_mean_of_a_words_pieces(tmp_path):
     table = model.get_input_embeddings().weight.detach()
     assert vectors[0] == pytest.approx((table[5:].mean(0) * 0.4 / table.std()).numpy(), abs=1e-6)
     assert not vectors[1].any()
+
+
+def workbook(path, rows, formats=()):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes that hold no questions"])
+    sheet = book.create_sheet("Questions")
+    for row in rows:
+        sheet.append(row)
+    for cell, form in dict(formats).items():
+        sheet[cell].number_format = form
+    book.save(path)
+    return path
+
+
+def test_a_workbook_reads_as_excel_shows_it(tmp_path):
+    answers = ["None", "NA", "null", "007", 2, 2.0, 7, 0.5, 2.5, True]
+    rows = [["My data"], [], [" Image", "QUESTION", "answer", "seen on"], []]
+    rows += [["pics\\é.jpg", "何?", answer, date(2020, 1, 2)] for answer in answers]
+    path = workbook(tmp_path / "t.xlsx", rows, {"C11": "000", "C12": "0%"})
+    shown = ["None", "NA", "null", "007", "2", "2", "007", "50%", "2.5", "TRUE"]
+    assert [r[1:4] for r in records_from(path, "required")] == [
+        ("pics/é.jpg", "何?", (answer,)) for answer in shown
+    ]
+
+
+def test_a_workbook_that_lost_what_was_typed_is_refused_by_its_row(tmp_path):
+    for answer in (date(2020, 1, 2), "#NAME?"):
+        rows = [["image", "question", "answer"], ["a.jpg", "How much?", answer]]
+        with pytest.raises(InputError, match=r"t\.xlsx, row 2: Excel holds a cell as"):
+            records_from(workbook(tmp_path / "t.xlsx", rows), "required")
+    with pytest.raises(InputError, match="not a readable workbook"):
+        read(tmp_path / "t.xlsx", "image,question,answer")
+
+
+@given(images=st.integers(3, 40), seed=st.integers(0, 9), name=st.sampled_from(["all", "train"]))
+def test_a_single_table_is_dealt_by_image_whatever_its_order(tmp_path_factory, images, seed, name):
+    rows = [[f"{n % images}.jpg", f"q{n}", "a"] for n in range(2 * images)]
+    dealt = []
+    for order in (rows, rows[::-1]):
+        write_csv((root := tmp_path_factory.mktemp("single")) / f"{name}.csv", order)
+        dealt.append([Folder(root, split_seed=seed).read(split) for split in SPLITS])
+    first, second = ([{r.image for r in part} for part in parts] for parts in dealt)
+    assert first == second and all(first) and sum(map(len, first)) == images
+    assert sorted(r.question for part in dealt[0] for r in part) == sorted(row[1] for row in rows)
+
+
+def test_a_split_column_is_followed_and_the_seed_changes_the_deal(tmp_path):
+    rows = [[f"{n}.jpg", "q", "a", "Test" if n < 5 else "train"] for n in range(100)]
+    write_csv(path := tmp_path / "t.csv", rows, ["image", "question", "answer", "split"])
+    first, second = (
+        QuestionDataModule(Folder(path, split_seed=s), cache_dir=tmp_path) for s in (0, 1)
+    )
+    assert first.table("test").image.first() == [f"{n}.jpg" for n in range(5)]
+    assert [len(first.table(split)) for split in SPLITS] == [85, 10, 5]
+    assert first.table("val").image.first() != second.table("val").image.first()

@@ -125,7 +125,7 @@ def test_a_moved_run_keeps_its_best_checkpoint(adapted, tmp_path, monkeypatch):
 def test_resuming_refuses_to_become_another_run(project, adapted, tmp_path):
     assert "last.ckpt" in error_of("fit", "--ckpt_path", adapted)
     resuming = "fit", "--ckpt_path", shutil.copy(adapted.with_name("last.ckpt"), tmp_path)
-    assert "model.schedule.min_steps is 150, not 6" in error_of(*resuming, config("da_custom"))
+    assert "model.schedule.min_steps is 150, not 6" in error_of(*resuming, config("da_small"))
     other = shutil.copytree(project.data / "mine", tmp_path / "mine")
     (other / "train.csv").write_text((other / "train.csv").read_text().replace("red", "ruby"))
     assert "other words, answers" in error_of(*resuming, f"--data.target={other}")

@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from tests.generated import read_csv, write_csv
 
 class Rows:
     def __init__(self, size):
-        self.size = size
+        self.size, self.store_rows = size, np.arange(size) // 5
+        self.store = SimpleNamespace(read_ahead=lambda rows: None)
 
     def __len__(self):
         return self.size
@@ -22,12 +24,19 @@ class Rows:
         return rows.tolist()
 
 
-@given(st.integers(1, 40), st.integers(1, 12), st.integers(0, 5))
-def test_every_epoch_holds_each_example_once(size, batch_size, seed):
-    batches = TrainingBatches([Rows(size)], batch_size, seed, 0, 1)
+@given(st.integers(1, 40), st.integers(1, 12), st.integers(0, 5), st.integers(1, 4))
+def test_every_epoch_holds_each_example_once(size, batch_size, seed, together):
+    batches = TrainingBatches([Rows(size)], batch_size, seed, 0, 1, together)
     stream = [row for step in range(2 * size) for row in batches[step]]
     assert sorted(stream[:size]) == sorted(stream[size : 2 * size]) == list(range(size))
     assert size < 12 or stream[:size] != stream[size : 2 * size]
+
+
+def test_grouping_shares_images_and_favours_no_example():
+    batches = TrainingBatches([Rows(100)], 20, 0, 0, 1, together=3)
+    firsts = np.array([batches[5 * epoch] for epoch in range(2000)])
+    assert max(len(set(batch // 5)) for batch in firsts) <= 10
+    assert np.bincount(firsts.ravel()) == pytest.approx([400] * 100, rel=0.2)
 
 
 @given(st.integers(12, 40), st.sampled_from([2, 3]), st.integers(0, 50))

@@ -122,7 +122,7 @@ def test_a_sweep_continues_after_an_interruption(project, sweep_file, monkeypatc
     folders = [f"--data.source={project.data / 'vqa'}", f"--data.target={project.data / 'mine'}"]
     other = "--experiment", CONFIGS / "da_custom.yaml", "--output", sweep_file.parent / "other"
     best = run(*sweeping(project, sweep_file, 1, *folders), *other)["best"]
-    assert Path(best["checkpoint"]).parent.name == "da_custom_0"
+    assert Path(best["checkpoint"]).parent.name == "da_small_0"
 
 
 def test_trials_that_keep_failing_do_not_block_a_sweep(project, sweep_file, monkeypatch):
@@ -142,7 +142,7 @@ def test_report_scores_again_after_the_test_file_changes(project, tmp_path):
     assert run("test", "--ckpt_path", checkpoint)["overall"] > 0
     write_csv(folder / "test.csv", [[*row[:2], "other"] for row in read_csv(folder / "test.csv")])
     run("report", checkpoint.parent, "--no-gap", "--output", tmp_path)
-    assert read_csv(tmp_path / "scores.csv") == [["da_custom", "1.0", "1", "0.0", ""]]
+    assert read_csv(tmp_path / "scores.csv") == [["da_small", "1.0", "1", "0.0", ""]]
 
 
 def test_a_sweep_file_can_start_no_other_program(sweep_file):
@@ -186,7 +186,7 @@ def test_runs_with_other_settings_are_never_averaged_as_seeds(project, tmp_path)
         )
     run("report", tmp_path / "runs", "--no-gap", "--validation", "--output", tmp_path)
     rows = list(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))
-    assert [row["run"] for row in rows] == [f"da_custom model.lambda_j={n}" for n in (1, 2)]
+    assert [row["run"] for row in rows] == [f"da_small model.lambda_j={n}" for n in (1, 2)]
 
 
 def test_the_interval_is_that_of_images_and_not_of_questions():

@@ -1,4 +1,4 @@
-# ADDA+ (Tzeng et al. 2017), then fine-tuning. Give it after da_vizwiz.yaml or da_custom.yaml.
+# ADDA+ (Tzeng et al. 2017), then fine-tuning. Give it after any da_*.yaml.
 align_model:
   class_path: lightning_modules.SeparateAlignment
   init_args:

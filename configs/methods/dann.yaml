@@ -1,4 +1,4 @@
-# DANN+ (Ganin et al. 2016), then fine-tuning. Give it after da_vizwiz.yaml or da_custom.yaml.
+# DANN+ (Ganin et al. 2016), then fine-tuning. Give it after any da_*.yaml.
 align_model:
   class_path: lightning_modules.SharedAlignment
   init_args:

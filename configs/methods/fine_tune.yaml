@@ -1,3 +1,3 @@
-# The source model, fine-tuned on the target. Give it after da_vizwiz.yaml or da_custom.yaml.
+# The source model, fine-tuned on the target. Give it after any da_*.yaml.
 model:
   class_path: lightning_modules.Supervised

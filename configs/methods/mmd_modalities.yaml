@@ -1,5 +1,5 @@
 # Table 5's "MMD on V and Q, CLS": no joint MMD and no discriminator.
-# Give it after da_vizwiz.yaml or da_custom.yaml.
+# Give it after any da_*.yaml.
 model:
   init_args:
     lambda_j: 0

@@ -1,4 +1,4 @@
-# SDT (Tzeng et al. 2015). Give it after da_vizwiz.yaml or da_custom.yaml.
+# SDT (Tzeng et al. 2015). Give it after any da_*.yaml.
 model:
   class_path: lightning_modules.SimultaneousTransfer
   init_args:

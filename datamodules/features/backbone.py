@@ -1,6 +1,5 @@
 """A frozen Hugging Face vision model that turns pixels into regions and a grid."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +11,15 @@ from torch import Tensor, nn
 
 from datamodules.cache import digest
 from datamodules.errors import InputError
-from datamodules.features.images import read_pixels
-from datamodules.features.spec import GRID_SIDE, MAX_REGIONS, FeatureSpec, locate_model
+from datamodules.features.detector import DETECTOR_IMAGE_SIZE, Detector
+from datamodules.features.images import normalised, read_pixels
+from datamodules.features.spec import GRID_SIDE, MAX_REGIONS, Features, FeatureSpec, locate_model
 from datamodules.files import File
-from datamodules.hardware import best_device, has_bf16
-from datamodules.hub import pretrained
+from datamodules.hardware import best_device, fastest_dtype
+from datamodules.hub import pretrained, weights_digest
+
+Pixels = list[np.ndarray]
+"""An image at the backbone's size and, with a detector, at that one's too."""
 
 
 def tiles(side: int, span: int) -> Tensor:
@@ -30,65 +33,72 @@ def tiles(side: int, span: int) -> Tensor:
 
 
 def overlaps(boxes: Tensor, cells: Tensor) -> Tensor:
-    """The share of each box's area that each cell covers: (boxes, cells)."""
-    near = torch.maximum(boxes[:, None, :2], cells[None, :, :2])
-    far = torch.minimum(boxes[:, None, 2:], cells[None, :, 2:])
+    """The share of each box's area that each cell covers: (..., boxes, cells)."""
+    near = torch.maximum(boxes[..., None, :2], cells[:, :2])
+    far = torch.minimum(boxes[..., None, 2:], cells[:, 2:])
     area = (far - near).clamp(min=0).prod(-1)
-    return area / area.sum(1, keepdim=True)
+    return area / area.sum(-1, keepdim=True)
 
 
 class Backbone:
-    """One forward pass an image, pooled over overlapping windows and over a 7 x 7 grid.
+    """One forward pass an image, pooled over its regions' boxes and over a 7 x 7 grid.
 
     Args:
         name: A hub name or a folder.
         windows: For each n, n x n square windows that overlap by half; 1 is the whole image.
+        detector: A DETR model, whose boxes become regions too.
     """
 
-    def __init__(self, name: str, windows: Sequence[int]) -> None:
+    def __init__(self, name: str, windows: Sequence[int], detector: str | None = None) -> None:
         if not windows or min(windows) < 1 or sum(n * n for n in windows) > MAX_REGIONS:
             raise InputError(
                 f"windows={list(windows)} must be positive numbers whose squares sum to "
                 f"{MAX_REGIONS} at most, such as [1, 3, 5]."
             )
-        name = locate_model(name)
-        self.model, weights = _load_vision_tower(name)
+        name, detector = locate_model(name), detector and locate_model(detector)
+        self.model = _load_vision_tower(name)
+        weights = weights_digest(self.model)
         self.processor = pretrained("AutoImageProcessor", name)
         self.device = best_device()
-        self.dtype = torch.bfloat16 if has_bf16(self.device) else torch.float32
+        self.dtype = fastest_dtype(self.device)
         self.model.to(self.device, self.dtype).eval()
-        self.boxes = torch.cat([tiles(side, span=2) for side in windows])
+        self.windows = torch.cat([tiles(side, span=2) for side in windows]).to(self.device)
         size = getattr(self.processor, "crop_size", None) or self.processor.size
-        self.image_size: int = size.get("height") or size.get("shortest_edge") or 224
-        regions, grid = self([np.zeros((self.image_size, self.image_size, 3), np.uint8)])
-        self.spec = FeatureSpec(
-            name, weights, list(windows), self.image_size, regions.shape[-1], grid.shape[-1]
-        )
+        self.sizes: list[int] = [size.get("height") or size.get("shortest_edge") or 224]
+        self.detector = Detector(detector, self.device, self.dtype) if detector else None
+        if self.detector:
+            self.sizes.append(DETECTOR_IMAGE_SIZE)
+            weights = digest(weights, self.detector.weights)
+        [blank] = self([[np.zeros((side, side, 3), np.uint8) for side in self.sizes]])
+        self.regions, size = blank.regions.shape
+        self.spec = FeatureSpec(name, weights, list(windows), self.sizes[0], size, size, detector)
 
-    def read(self, file: File) -> np.ndarray:
-        return read_pixels(file, self.image_size, int(self.processor.resample))
+    def read(self, file: File) -> Pixels:
+        return [read_pixels(file, size, int(self.processor.resample)) for size in self.sizes]
 
     @torch.inference_mode()
-    def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Unit vectors in float16: regions (images, windows, size) and grid (images, 49, size)."""
-        pixels = torch.from_numpy(np.stack(images)).to(self.device) / 255
-        mean = pixels.new_tensor(self.processor.image_mean)
-        spread = pixels.new_tensor(self.processor.image_std)
-        pixels = ((pixels - mean) / spread).to(self.dtype).permute(0, 3, 1, 2)
-        patches = _patches(self.model(pixel_values=pixels).last_hidden_state)
+    def __call__(self, images: Sequence[Pixels]) -> list[Features]:
+        """Unit vectors in float16."""
+        pixels = normalised([image[0] for image in images], self.processor, self.device)
+        patches = _patches(self.model(pixel_values=pixels.to(self.dtype)).last_hidden_state)
+        boxes = self.windows.expand(len(images), -1, -1)
+        if self.detector:
+            boxes = torch.cat([boxes, self.detector([image[1] for image in images])], dim=1)
 
-        boxes = torch.cat([self.boxes, tiles(GRID_SIDE, span=1)])
-        shares = overlaps(boxes, tiles(math.isqrt(patches.shape[1]), span=1)).to(self.device)
+        grid = tiles(GRID_SIDE, span=1).to(self.device).expand(len(images), -1, -1)
+        cells = tiles(math.isqrt(patches.shape[1]), span=1).to(self.device)
+        shares = overlaps(torch.cat([boxes, grid], dim=1), cells)
         if self.model.config.model_type == "siglip_vision_model":
             pooled = _pool_with_head(self.model.head, patches, shares)
         else:
             pooled = shares @ patches.float()
         vectors = F.normalize(pooled.float(), dim=-1).half().cpu().numpy()
-        return vectors[:, : len(self.boxes)], vectors[:, len(self.boxes) :]
+        regions, grids = np.split(vectors, [boxes.shape[1]], axis=1)
+        return list(map(Features, regions, boxes.cpu().numpy(), grids))
 
 
-def _load_vision_tower(name: str) -> tuple[Any, str]:
-    """The model's image half, and a digest of its weights."""
+def _load_vision_tower(name: str) -> Any:
+    """The model's image half."""
     config = pretrained("AutoConfig", name)
     model, loading = pretrained(
         "AutoModel",
@@ -103,12 +113,8 @@ def _load_vision_tower(name: str) -> tuple[Any, str]:
             f"'{name}' is not an image backbone that can be used here. "
             "Choose a SigLIP, CLIP, ViT, DINOv2, ResNet or ConvNeXt model."
         )
-    samples = [
-        hashlib.sha256(weight.detach().flatten()[:4096].numpy().tobytes()).hexdigest()
-        for key, weight in model.named_parameters()
-        if not key.startswith("pooler")
-    ]
-    return model, digest(sorted(samples))
+    model.use_head = False  # SigLIP would also pool the whole image, which a window does.
+    return model
 
 
 def _patches(hidden: Tensor) -> Tensor:
@@ -120,9 +126,9 @@ def _patches(hidden: Tensor) -> Tensor:
 
 
 def _pool_with_head(head: Any, patches: Tensor, shares: Tensor) -> Tensor:
-    """SigLIP's pooling head, limited to each window: its vectors lie in the text tower's space."""
+    """SigLIP's pooling head, limited to each box: its vectors lie in the text tower's space."""
     attention: nn.MultiheadAttention = head.attention
-    probes = head.probe.expand(len(patches), len(shares), -1)
-    mask = shares.log().to(patches.dtype)
+    probes = head.probe.expand(*shares.shape[:2], -1)
+    mask = shares.log().to(patches.dtype).repeat_interleave(attention.num_heads, dim=0)
     pooled = attention(probes, patches, patches, attn_mask=mask, need_weights=False)[0]
     return pooled + head.mlp(head.layernorm(pooled))

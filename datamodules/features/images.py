@@ -1,30 +1,52 @@
 """Decoding a photograph into the square of pixels that a backbone takes."""
 
 import zlib
+from collections.abc import Sequence
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from datamodules.errors import InputError
 from datamodules.files import File
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+# Not all that Pillow knows: it would hand an EPS file, which is a program, to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 _DAMAGE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError, BadZipFile, zlib.error)
 
 
 def read_pixels(file: File, size: int, resample: int) -> np.ndarray:
     """The upright image as (size, size, 3) bytes: stretched, so that no edge is cropped away."""
+    return np.asarray(_upright(file, 2 * size).resize((size, size), resample))
+
+
+def read_picture(file: File, size: int) -> Image.Image:
+    """The upright image, to show: within size x size, and without its metadata."""
+    (picture := _upright(file, size)).thumbnail((size, size))
+    picture.info.clear()
+    return picture
+
+
+def _upright(file: File, least_size: int) -> Image.Image:
     try:
-        with file.open() as stream, Image.open(stream) as image:
+        with file.open() as stream, Image.open(stream, formats=_FORMATS) as image:
             # A JPEG can decode at a fraction of its size, several times faster.
-            image.draft("RGB", (2 * size, 2 * size))
-            upright = ImageOps.exif_transpose(image)
-            return np.asarray(_to_rgb(upright).resize((size, size), resample))
+            image.draft("RGB", (least_size, least_size))
+            return _to_rgb(ImageOps.exif_transpose(image))
     except UnidentifiedImageError as error:
         raise InputError(f"{file} is not an image in a known format") from error
     except _DAMAGE as error:
         raise InputError(f"{file} cannot be read as an image ({error})") from error
+
+
+def normalised(images: Sequence[np.ndarray], processor: Any, device: torch.device) -> torch.Tensor:
+    """(images, 3, size, size), with the mean and spread that the processor's model expects."""
+    pixels = torch.from_numpy(np.stack(images)).to(device) / 255
+    mean, spread = pixels.new_tensor(processor.image_mean), pixels.new_tensor(processor.image_std)
+    return ((pixels - mean) / spread).permute(0, 3, 1, 2)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

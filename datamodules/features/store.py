@@ -1,8 +1,11 @@
 """Reading the HDF5 feature store. docs/formats.md describes its layout."""
 
 import json
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +15,15 @@ import torch
 
 from datamodules.batches import Images
 from datamodules.cache import stamp
+from datamodules.devices import copied_to, upload
 from datamodules.errors import InputError, some_of
-from datamodules.features.spec import FeatureSpec
+from datamodules.features.spec import Features, FeatureSpec
 from datamodules.files import File
-from datamodules.mapped import mapped
+from datamodules.mapped import mapped, will_need
 
 FORMAT = "vqa-transfer-features"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_ARRAYS = ("regions", "boxes", "grid", "grid_mean", "written")
 
 
 class FeatureStore:
@@ -41,17 +46,18 @@ class FeatureStore:
                 self.stamps: list[str] = file["stamps"].asstr()[:].tolist()
                 self.counts: np.ndarray = file["region_counts"][:]
                 self.written: np.ndarray = file["written"][:]
-                self.regions, self.boxes, self.grid, self.grid_mean = (
-                    mapped(stream, file[key]) for key in ("regions", "boxes", "grid", "grid_mean")
-                )
+                self.arrays = {key: mapped(stream, file[key]) for key in _ARRAYS}
         except (OSError, KeyError) as error:
             raise InputError(
                 f"{path} is not a readable feature store ({error}). Run `cli.py extract` anew."
             ) from error
         if not (unfinished or self.written.all()):
-            raise InputError(f"{path} is unfinished. Run the same `cli.py extract` again.")
+            raise InputError(f"{path} is unfinished. Run the command that made it again.")
+        self.regions, self.boxes, self.grid, self.grid_mean, _ = self.arrays.values()
         self.starts = np.cumsum(self.counts) - self.counts
         self._version = stamp(path)
+        self._resident: torch.Tensor | None = None
+        self._matched: dict[str, int] = {}
 
     def _check_format(self, file: h5py.File) -> None:
         if file.attrs.get("format") != FORMAT:
@@ -59,42 +65,61 @@ class FeatureStore:
         if file.attrs["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a later release. Upgrade vqa-transfer.")
 
-    def __getstate__(self) -> tuple[Path, str]:
-        return self.path, self._version  # A spawned loader worker maps the file itself.
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned loader worker maps the file itself."""
+        return {key: value for key, value in vars(self).items() if key not in (*_ARRAYS, "arrays")}
 
-    def __setstate__(self, state: tuple[Path, str]) -> None:
-        path, version = state
-        if stamp(path) != version:
-            raise InputError(f"{path} was replaced during this run. Resume the run.")
-        vars(self).update(vars(FeatureStore(path)))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if stamp(state["path"]) != state["_version"]:
+            raise InputError(f"{state['path']} was replaced during this run. Resume the run.")
+        vars(self).update(vars(FeatureStore(state["path"])) | state)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
+    @cached_property
+    def _names_by_image(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.names:
+            names[self._key(name)].append(name)
+        return names
+
+    def _key(self, name: str) -> str:
+        return published_id(name) if self.spec.is_imported else name.rpartition("/")[2]
+
+    def _row_of(self, name: str) -> int:
+        if name in self._rows:
+            return self._rows[name]
+        if name not in self._matched:
+            fitting = [
+                stored
+                for stored in self._names_by_image.get(self._key(name), ())
+                if self.spec.is_imported
+                or name.endswith(f"/{stored}")
+                or stored.endswith(f"/{name}")
+            ]
+            self._matched[name] = self._rows[fitting[0]] if len(fitting) == 1 else -1
+        return self._matched[name]
+
+    def absent(self, names: Sequence[str]) -> list[str]:
+        """The names that fit no stored image, or several, or one that another name fits too."""
+        rows = list(map(self._row_of, names))
+        takers = Counter(rows)
+        return [
+            name
+            for name, row in zip(names, rows, strict=True)
+            if row < 0 or (takers[row] > 1 and name not in self._rows)
+        ]
 
     def rows_of(self, names: Sequence[str]) -> np.ndarray:
         """Each image's row. A name may have more or fewer leading folders than the stored one."""
-        exact = {name: row for row, name in enumerate(self.names)}
-        by_file = defaultdict(list)
-        for stored in self.names:
-            by_file[stored.rpartition("/")[2]].append(stored)
-
-        def row_of(name: str) -> int:
-            if name in exact:
-                return exact[name]
-            candidates = by_file[name.rpartition("/")[2]]
-            fitting = [c for c in candidates if name.endswith(f"/{c}") or c.endswith(f"/{name}")]
-            return exact[fitting[0]] if len(fitting) == 1 else -1
-
-        rows = np.array([row_of(name) for name in names], dtype=np.int64)
-        taken_twice = np.bincount(rows + 1)[rows + 1] > 1
-        absent = [
-            name
-            for name, row, shared in zip(names, rows, taken_twice, strict=True)
-            if row < 0 or (shared and name not in exact)
-        ]
-        if absent:
+        if absent := self.absent(names):
             raise InputError(
                 f"{self.path} has no features, or no single match, for {some_of(absent)}. "
-                "Run `cli.py extract` on the folder that holds all of the dataset's images."
+                "Extract or import the features of all of the dataset's images into it."
             )
-        return rows
+        return np.array(list(map(self._row_of, names)), dtype=np.int64)
 
     def holds(self, files: Mapping[str, File]) -> bool:
         """Whether it has features of all these images, as they are now."""
@@ -104,10 +129,20 @@ class FeatureStore:
     def stamps_of(self, names: Sequence[str]) -> list[str]:
         return [self.stamps[row] for row in self.rows_of(names)]
 
-    def image(self, row: int) -> dict[str, Any]:
-        """One image's arrays, as `StoreWriter.write` takes them."""
+    def image(self, row: int) -> Features:
         span = slice(self.starts[row], self.starts[row] + self.counts[row])
-        return {"regions": self.regions[span], "boxes": self.boxes[span], "grid": self.grid[row]}
+        return Features(self.regions[span], self.boxes[span], self.grid[row])
+
+    def keep_on(self, device: torch.device) -> None:
+        """From now on, gather the regions on the device."""
+        if self._resident is None:
+            self._resident = copied_to(device, self.regions)
+
+    def read_ahead(self, rows: np.ndarray) -> None:
+        """Have the system fetch these images from the disk while the present step runs."""
+        if self._resident is None:
+            starts = self.starts[rows := np.unique(rows)]
+            will_need(self.regions, starts, starts + self.counts[rows])
 
     def gather(self, rows: np.ndarray) -> Images:
         """The given images, padded to the largest region count among them."""
@@ -115,11 +150,50 @@ class FeatureStore:
         positions = np.arange(max(counts.max(), 1))
         present = positions < counts
         index = np.where(present, self.starts[rows, None] + positions, 0)
-        regions, boxes = (np.asarray(a).take(index, axis=0) for a in (self.regions, self.boxes))
-        regions[~present] = 0
+        if self._resident is None:
+            regions = torch.from_numpy(np.asarray(self.regions).take(index, axis=0))
+        else:
+            regions = self._resident[upload(index, self._resident.device)]
+        if not present.all():
+            regions *= upload(present[..., None], regions.device)
         return Images(
-            regions=torch.from_numpy(regions),
-            boxes=torch.from_numpy(boxes),
+            regions=regions,
+            boxes=torch.from_numpy(np.asarray(self.boxes).take(index, axis=0)),
             present=torch.from_numpy(present),
-            grid=torch.from_numpy(np.asarray(self.grid_mean).take(rows, axis=0)),
+            grid=torch.from_numpy(self.grid_means(rows)),
         )
+
+    def grid_means(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.grid_mean).take(rows, axis=0)
+
+
+class TwoStores(FeatureStore):
+    """The regions of one store, with the grid of another."""
+
+    def __init__(self, regions: Path, grid: Path) -> None:
+        super().__init__(regions)
+        self.second = FeatureStore(grid)
+        other = self.second.spec
+        self.spec = replace(self.spec, grid_size=other.grid_size, grid_weights=other.weights)
+        self.second_rows = np.full(len(self.names), -1)
+
+    def rows_of(self, names: Sequence[str]) -> np.ndarray:
+        rows = super().rows_of(names)
+        self.second_rows[rows] = self.second.rows_of(names)
+        return rows
+
+    def stamps_of(self, names: Sequence[str]) -> list[str]:
+        return super().stamps_of(names) + self.second.stamps_of(names)
+
+    def grid_means(self, rows: np.ndarray) -> np.ndarray:
+        return self.second.grid_means(self.second_rows[rows])
+
+
+def published_id(name: str) -> str:
+    """What published features call an image: its number if it has one, or else its bare name.
+
+    >>> [published_id(n) for n in ("val/COCO_val2014_000000000042.jpg", "42", "VizWiz_val_01.jpg")]
+    ['42', '42', 'VizWiz_val_1']
+    """
+    stem = re.sub(r"(?i)^.*/|\.(jpe?g|png|webp|bmp|gif|tiff?)$", "", name)
+    return re.sub(r"^(?:COCO_[a-z]+\d{4}_|(VizWiz_[a-z]+_))?0*(\d+)$", r"\1\2", stem)

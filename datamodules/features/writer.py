@@ -4,92 +4,143 @@ import glob
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 
 from datamodules.cache import digest, replacing
 from datamodules.errors import InputError
-from datamodules.features.spec import GRID_SIDE, FeatureSpec
-from datamodules.features.store import FORMAT, FORMAT_VERSION
+from datamodules.features.spec import Features, FeatureSpec
+from datamodules.features.store import FORMAT, FORMAT_VERSION, FeatureStore
 from datamodules.mapped import create_mappable
+
+BYTES_BETWEEN_SAVES, IMAGES_BETWEEN_SAVES = 2**26, 256
+
+
+class Planned(NamedTuple):
+    """What is known of an image before its features are."""
+
+    stamp: str
+    regions: int
+
+
+Produce = Callable[[list[str]], Iterable[tuple[str, Features | InputError]]]
+"""Gives the features of these images, in any order, or why one has none."""
+
+
+def fill_store(
+    path: Path,
+    spec: FeatureSpec,
+    plan: Mapping[str, Planned],
+    produce: Produce,
+    finish: bool = True,
+) -> dict[str, InputError]:
+    """Add the planned images to the store, producing only what no earlier run has.
+
+    Hold the store's lock. Returns the faults; if there are any, `path` is left as it was.
+    """
+    if path.exists():
+        old = FeatureStore(path)
+        kept = map(Planned, old.stamps, old.counts.tolist())
+        plan = dict(zip(old.names, kept, strict=True)) | dict(plan)
+    faults = {}
+    with closing(StoreWriter(path, spec, plan)) as writer:
+        for earlier in [path, *unfinished_stores(path)]:
+            if earlier != writer.partial and earlier.exists():
+                writer.copy_from(FeatureStore(earlier, unfinished=True))
+        for name, features in produce(writer.pending()):
+            if isinstance(features, InputError):
+                faults[name] = features
+            else:
+                writer.write(name, features)
+    if finish and not faults:
+        writer.partial.replace(path)
+        for leftover in unfinished_stores(path):
+            leftover.unlink()
+    return faults
 
 
 def unfinished_stores(path: Path) -> list[Path]:
     return sorted(path.parent.glob(f"{glob.escape(path.name)}.*.partial"))
 
 
-def grid_mean(grid: np.ndarray) -> np.ndarray:
-    return grid.mean(0, dtype=np.float32).astype(np.float16)
-
-
 class StoreWriter:
-    """Fills a file of its final size under another name; `finish` gives it the real one.
+    """Fills a file of its final size, under another name.
 
-    Args:
-        path: The store to make. Hold its lock while writing.
-        spec: What makes the features.
-        stamps: Each image's name, in row order, and the state of its file.
-        counts: Each image's number of regions.
+    HDF5 only lays the file out. Plain writes fill it, so neither a kill nor a full disk can
+    damage its structure.
     """
 
-    def __init__(
-        self, path: Path, spec: FeatureSpec, stamps: dict[str, str], counts: Sequence[int]
-    ) -> None:
-        self.path = path
-        plan = digest(asdict(spec), list(stamps.items()), list(counts))
-        self.partial = path.with_name(f"{path.name}.{plan}.partial")
+    def __init__(self, path: Path, spec: FeatureSpec, plan: Mapping[str, Planned]) -> None:
+        self.spec, self.plan = spec, plan
+        key = digest(asdict(spec), list(plan.items()))
+        self.partial = path.with_name(f"{path.name}.{key}.partial")
         if not self.partial.exists():
             with replacing(self.partial) as temporary:
-                _lay_out(temporary, spec, stamps, counts)
-        self._file = h5py.File(self.partial, "r+", locking=False)
-        self._data = dict(self._file.items())
-        self._starts = np.concatenate([[0], np.cumsum(counts)])
+                _lay_out(temporary, spec, plan)
+        store = FeatureStore(self.partial, unfinished=True)
+        self._rows = {name: row for row, name in enumerate(plan)}
+        self._starts, self._written, self._arrays = store.starts, store.written, store.arrays
+        self._file = self.partial.open("r+b")
         self._unsaved: list[int] = []
+        self._unsaved_bytes = 0
 
-    def pending(self) -> list[int]:
-        """The rows that are still to be written."""
-        return np.flatnonzero(~self._data["written"][:]).tolist()
+    def pending(self) -> list[str]:
+        """The images that are still to be written."""
+        return [name for name, row in self._rows.items() if not self._written[row]]
 
-    def write(self, row: int, regions: np.ndarray, boxes: np.ndarray, grid: np.ndarray) -> None:
-        span = slice(self._starts[row], self._starts[row + 1])
-        self._data["regions"][span] = regions
-        self._data["boxes"][span] = boxes
-        self._data["grid"][row] = grid
-        self._data["grid_mean"][row] = grid_mean(grid)
-        self._unsaved.append(row)
-        if len(self._unsaved) == 64:
+    def copy_from(self, earlier: FeatureStore) -> None:
+        """Take whichever pending images it has in their planned version."""
+        if earlier.spec.matches(self.spec):
+            done = np.flatnonzero(earlier.written)
+            rows = {(earlier.names[row], earlier.stamps[row]): row for row in done}
+            for name in self.pending():
+                if (row := rows.get((name, self.plan[name].stamp))) is not None:
+                    self.write(name, earlier.image(row))
             self.save()
+
+    def write(self, name: str, features: Features) -> None:
+        row = self._rows[name]
+        self._put("regions", self._starts[row], features.regions)
+        self._put("boxes", self._starts[row], features.boxes)
+        self._put("grid", row, features.grid)
+        self._put("grid_mean", row, features.grid_mean)
+        self._unsaved.append(row)
+        if self._unsaved_bytes > BYTES_BETWEEN_SAVES or len(self._unsaved) >= IMAGES_BETWEEN_SAVES:
+            self.save()
+
+    def _put(self, key: str, row: int, values: np.ndarray) -> None:
+        array = self._arrays[key]
+        self._file.seek(array.offset + int(row) * array.strides[0])
+        self._unsaved_bytes += self._file.write(values.astype(array.dtype, copy=False).tobytes())
 
     def save(self) -> None:
         """Mark rows as written only once their features are on the disk."""
-        if self._unsaved:
+        if rows := self._unsaved:
+            self._unsaved, self._unsaved_bytes = [], 0
             self._file.flush()
-            os.fsync(self._file.id.get_vfd_handle())
-            self._data["written"][sorted(self._unsaved)] = True
+            os.fsync(self._file.fileno())
+            self._written[rows] = True
+            self._put("written", min(rows), self._written[min(rows) : max(rows) + 1])
             self._file.flush()
-            self._unsaved.clear()
 
     def close(self) -> None:
-        self.save()
-        self._file.close()
-
-    def finish(self) -> None:
-        self.close()
-        self.partial.replace(self.path)
-        for leftover in unfinished_stores(self.path):
-            leftover.unlink()
+        with self._file:
+            self.save()
 
 
-def _lay_out(path: Path, spec: FeatureSpec, stamps: dict[str, str], counts: Sequence[int]) -> None:
-    images, regions = len(stamps), max(sum(counts), 1)
+def _lay_out(path: Path, spec: FeatureSpec, plan: Mapping[str, Planned]) -> None:
+    stamps, counts = zip(*plan.values(), strict=True)
+    images, regions = len(plan), max(sum(counts), 1)
     arrays = {
         "regions": ((regions, spec.region_size), np.float16),
         "boxes": ((regions, 4), np.float32),
-        "grid": ((images, GRID_SIDE**2, spec.grid_size), np.float16),
+        "grid": ((images, spec.grid_cells, spec.grid_size), np.float16),
         "grid_mean": ((images, spec.grid_size), np.float16),
     }
     needed = sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in arrays.values())
@@ -102,10 +153,9 @@ def _lay_out(path: Path, spec: FeatureSpec, stamps: dict[str, str], counts: Sequ
         file.attrs.update(
             format=FORMAT, format_version=FORMAT_VERSION, spec=json.dumps(asdict(spec))
         )
-        file.create_dataset("image_ids", data=list(stamps), dtype=h5py.string_dtype())
-        file.create_dataset("stamps", data=list(stamps.values()), dtype=h5py.string_dtype())
+        file.create_dataset("image_ids", data=list(plan), dtype=h5py.string_dtype())
+        file.create_dataset("stamps", data=list(stamps), dtype=h5py.string_dtype())
         file["region_counts"] = np.asarray(counts, dtype=np.int64)
         file["written"] = np.zeros(images, dtype=bool)
         for key, (shape, kind) in arrays.items():
-            # The first write reserves the whole block, so later ones touch no HDF5 metadata.
-            file.create_dataset(key, shape, kind)[-1] = 0
+            file.create_dataset(key, shape, kind)[-1] = 0  # The first write reserves the block.

@@ -32,17 +32,26 @@ class ImageSource(ABC):
     Args:
         root: The folder with the annotations. It is only read.
         images: The folder with the images, if that is not `root`.
-        features: A store from `cli.py extract`, to use in place of the images.
+        features: A store from `extract` or `import-features`, to use in place of the images.
+        grid_features: A second store, whose grid replaces that of `features`.
     """
 
     title: ClassVar[str]
 
     def __init__(
-        self, root: Path, images: Path | None = None, features: Path | None = None
+        self,
+        root: Path,
+        images: Path | None = None,
+        features: Path | None = None,
+        grid_features: Path | None = None,
     ) -> None:
+        if grid_features and not features:
+            raise InputError(f"{root}: `grid_features` needs the regions' store as `features`.")
         self.root = Path(root).expanduser().resolve()
-        self.images = Path(images).expanduser().resolve() if images else None
-        self.features = Path(features).expanduser().resolve() if features else None
+        self.images, self.features, self.grid_features = (
+            Path(path).expanduser().resolve() if path else None
+            for path in (images, features, grid_features)
+        )
         self.cache = cache_folder(None)  # A DataModule puts its own here.
 
     @abstractmethod
@@ -91,8 +100,9 @@ class Dataset(ImageSource):
     def key(entry: Mapping[str, Any]) -> Hashable:
         """The question that a submission's entry answers."""
 
-    def has_answers(self, split: Split) -> bool:
-        return bool(self.annotations(split)) and all(r.answers for r in self.read(split))
+    def variant(self, split: Split) -> object:
+        """Plain values for whatever, beside its files, decides which questions a split has."""
+        return None
 
     def require(self, *splits: Split) -> None:
         """Name, in one error, every one of these splits that is absent."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from datamodules.readers import vizwiz
 from datamodules.readers.dataset import SPLITS, Dataset
 from datamodules.readers.folder import Folder
+from datamodules.readers.rows import SUFFIXES
 from datamodules.readers.vqa import VQAv2
 
 
@@ -13,8 +14,10 @@ def as_dataset(given: Path | Dataset, cache: Path) -> Dataset:
         given.cache = cache
         return given
     folder = Folder(given)
-    own = [file for split in SPLITS for file in folder.annotations(split)]
-    if any(file.path.suffix.lower() != ".json" for file in own):
+    own = [path for path in folder.tables.values() if path.stem.lower() in SPLITS]
+    if folder.root.is_file() and folder.root.suffix.lower() in SUFFIXES:
+        return folder
+    if any(path.suffix.lower() != ".json" for path in own):
         return folder
     vqa = VQAv2(given)
     if not own and any(name.startswith("v2_") for name in vqa.files):

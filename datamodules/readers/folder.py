@@ -1,4 +1,4 @@
-"""A user's own folder: train, val and optionally test tables, beside the images."""
+"""A user's own data: a table for each split, or one for all, beside the images."""
 
 import ast
 import json
@@ -6,9 +6,11 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from datamodules.draws import deal
 from datamodules.errors import InputError
 from datamodules.files import File
 from datamodules.readers.dataset import SPLITS, Dataset, Record, Split
@@ -17,32 +19,89 @@ from datamodules.scoring.rules import PLAIN, plain_spelling
 
 MAX_TEXT_LENGTH = 2000
 MAX_ANSWERS = 100
+_SPLIT_NAMES: dict[str, Split] = {split: split for split in SPLITS} | {
+    "training": "train",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "testing": "test",
+}
 
 
 class Folder(Dataset):
-    """Tables with the columns `image`, `question`, and `answer` or `answers`."""
+    """Tables with the columns `image`, `question`, and `answer` or `answers`.
+
+    `root` is their folder, or the only table. Without a table for val, it is dealt by image.
+
+    Args:
+        split_seed: Deals the images.
+    """
 
     rule = PLAIN
     title = "Your data"
 
+    def __init__(
+        self,
+        root: Path,
+        images: Path | None = None,
+        features: Path | None = None,
+        grid_features: Path | None = None,
+        split_seed: int = 0,
+    ) -> None:
+        super().__init__(root, images, features, grid_features)
+        self.split_seed = split_seed
+
+    @cached_property
+    def tables(self) -> dict[Split, Path]:
+        """The file that holds each split."""
+        found = [self.root] if self.root.is_file() else _tables_in(self.root)
+        named: dict[Split, Path] = {}
+        for path in found if self.root.is_dir() else ():
+            split = _SPLIT_NAMES.get(path.stem.lower())
+            if split and named.setdefault(split, path) != path:
+                listed = f"{named[split].name} and {path.name}"
+                raise InputError(f"{self.root} has {listed}. Keep only the one to use.")
+        if not named and len(found) == 1:
+            return dict.fromkeys(SPLITS, found[0])
+        if "train" in named and "val" not in named:
+            return dict.fromkeys(SPLITS, named["train"]) | named
+        return named
+
     def annotations(self, split: Split) -> list[File]:
-        names = {split + suffix for suffix in SUFFIXES}
-        tables = sorted(path for path in self.root.glob("*") if path.name.lower() in names)
-        if len(tables) > 1:
-            listed = " and ".join(path.name for path in tables)
-            raise InputError(f"{self.root} has {listed}. Keep only the one to use.")
-        return [File(path) for path in tables]
+        return [File(self.tables[split])] if split in self.tables else []
+
+    def variant(self, split: Split) -> object:
+        sharing = [other for other in SPLITS if self.tables.get(other) == self.tables.get(split)]
+        return [split, sharing, self.split_seed] if len(sharing) > 1 else None
 
     def read(self, split: Split) -> list[Record]:
-        [file] = self.annotations(split)
-        return records_from(file.path, "all_or_none" if split == "test" else "required")
+        path = self.tables[split]
+        sharing = [other for other in SPLITS if self.tables.get(other) == path]
+        if len(sharing) == 1:
+            return records_from(path, "all_or_none" if split == "test" else "required")
+        records = records_from(path, "required")
+        splits = _written_splits(path) or ["train"] * len(records)
+        to_deal = [other for other in sharing[1:] if other not in splits]
+        images = {r.image for r, own in zip(records, splits, strict=True) if own == "train"}
+        if len(images) <= len(to_deal):
+            raise InputError(f"{path} has too few images to split. Give questions about more.")
+        dealt = deal(images, to_deal[::-1], self.split_seed)
+        return [
+            record
+            for record, own in zip(records, splits, strict=True)
+            if (dealt.get(record.image, own) if own == "train" else own) == split
+        ]
 
     def find_images(self, names: Sequence[str]) -> dict[str, File]:
-        found = {name: find_image(name, self.images or self.root) for name in names}
+        folder = self.images or (self.root.parent if self.root.is_file() else self.root)
+        found = {name: find_image(name, folder) for name in names}
         return {name: file for name, file in found.items() if file}
 
     def how_to_get(self, split: Split) -> str:
-        return f"{split}.csv, {split}.jsonl or {split}.json, with image, question and answer"
+        wanted = f"{split}.csv, .xlsx, .jsonl or .json, with image, question and answer"
+        return wanted + " (or give the path of one table with all the questions)" * (
+            split == "train"
+        )
 
     def how_to_get_images(self, missing: Sequence[str]) -> str:
         first = next(
@@ -61,6 +120,24 @@ class Folder(Dataset):
     @staticmethod
     def key(entry: Mapping[str, Any]) -> Hashable:
         return _image_name(entry["image"]), as_text(entry["question"])
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    """Without hidden files, and the lock that Excel keeps beside an open workbook."""
+    visible = (path for path in folder.glob("*") if not path.name.startswith((".", "~$")))
+    return sorted(path for path in visible if path.suffix.lower() in SUFFIXES)
+
+
+def _written_splits(path: Path) -> list[Split]:
+    """Each row's `split`, if the table has that column."""
+    rows = list(read_rows(path, required=("image", "question")))
+    if not any(row.get("split") for _, row in rows):
+        return []
+    typed = {number: str(row.get("split", "")).strip().lower() for number, row in rows}
+    for number, name in typed.items():
+        if name not in _SPLIT_NAMES:
+            raise InputError(f"{place(path, number)}: write train, val or test as its `split`.")
+    return [_SPLIT_NAMES[name] for name in typed.values()]
 
 
 def find_image(name: str, folder: Path) -> File | None:
@@ -97,6 +174,8 @@ def as_text(value: object) -> str:
     """A cell's text. JSON numbers and booleans are kept as JSON spells them."""
     if isinstance(value, dict | list):
         raise ValueError(f"{json.dumps(value)[:80]} must be plain text.")
+    if not isinstance(value, str | int | float | None):
+        raise ValueError(f"Excel holds a cell as {value}. Format it as text and type it again.")
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
     if len(text) > MAX_TEXT_LENGTH:
         raise ValueError(f"a text of {len(text):,} characters is past {MAX_TEXT_LENGTH:,}. Cut it.")

@@ -1,14 +1,22 @@
 """A published dataset, whose files are found by name wherever the user has put them."""
 
+import shlex
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from datamodules.files import File, by_name
 from datamodules.readers.dataset import ImageSource
 
 
 class Downloaded(ImageSource):
+    download_name: ClassVar[str]
+
+    def how_to_download(self, urls: Sequence[str]) -> str:
+        command = shlex.join(["download", self.download_name, "--output", str(self.root)])
+        return "\n    ".join([f"Run `cli.py {command}`, or save these in that folder:", *urls])
+
     def folders(self) -> list[Path]:
         return [folder for folder in (self.root, self.images) if folder]
 

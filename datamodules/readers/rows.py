@@ -1,4 +1,4 @@
-"""The rows of a table that a person saved as CSV, TSV, JSON Lines or JSON."""
+"""The rows of a table that a person saved as CSV, TSV, Excel, JSON Lines or JSON."""
 
 import csv
 import io
@@ -7,10 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import InputError
+from datamodules.errors import InputError, some_of
 from datamodules.files import File, parse_json
+from datamodules.readers.workbook import sheets
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 20
 
@@ -18,7 +19,8 @@ Row = tuple[int, dict[str, Any]]
 
 
 def place(path: Path, number: int) -> str:
-    return f"{path}, {'entry' if path.suffix.lower() == '.json' else 'line'} {number}"
+    unit = {".json": "entry", ".xlsx": "row"}.get(path.suffix.lower(), "line")
+    return f"{path}, {unit} {number}"
 
 
 def read_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
@@ -31,8 +33,8 @@ def read_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path} cannot be read as a table. Save it as {', '.join(SUFFIXES)}.")
-    if suffix in (".csv", ".tsv"):
-        yield from _delimited_rows(path, required)
+    if suffix in (".csv", ".tsv", ".xlsx"):
+        yield from (_sheet_rows if suffix == ".xlsx" else _delimited_rows)(path, required)
         return
     for number, entry in _json_entries(path):
         if not isinstance(entry, dict):
@@ -95,14 +97,39 @@ def _find_header(
     for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = list(map(_column, cells))
-            if len(header) > 1 and set(required) <= set(header):
-                for name in (*required, "answer", "answers"):
-                    if header.count(name) > 1:
-                        raise InputError(f"{place(path, number)}: keep one `{name}` column only.")
+            if header := _as_header(cells, required, place(path, number)):
                 return number, delimiter, header
     found = lines[0].strip()[:80] if lines else ""
     raise InputError(
         f"{path} has no header with the columns {' and '.join(required)}; its first line is "
         f"{found!r}. Add or rename those columns."
     )
+
+
+def _as_header(cells: Sequence[object], required: Sequence[str], where: str) -> list[str] | None:
+    header = [_column(str(cell)) for cell in cells]
+    if len(header) < 2 or not set(required) <= set(header):
+        return None
+    for name in (*required, "answer", "answers"):
+        if header.count(name) > 1:
+            raise InputError(f"{where}: keep one `{name}` column only.")
+    return header
+
+
+def _sheet_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
+    tables = {}
+    for title, rows in sheets(path):
+        for start, cells in enumerate(rows[:_HEADER_WITHIN_LINES], 1):
+            if header := _as_header(cells, required, place(path, start)):
+                tables[title] = start, header, rows[start:]
+                break
+    if len(tables) != 1:
+        found = f"the sheets {some_of(list(tables))} all have" if tables else "no sheet has"
+        raise InputError(
+            f"{path}: {found} a header with {' and '.join(required)}. Keep one such sheet a file."
+        )
+    [(start, header, rows)] = tables.values()
+    for number, cells in enumerate(rows, start + 1):
+        typed = [_column(str(cell)) for cell in cells]
+        if any(typed) and typed != header:
+            yield number, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))

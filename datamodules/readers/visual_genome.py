@@ -11,7 +11,7 @@ import ijson
 
 from datamodules.errors import InputError
 from datamodules.files import File
-from datamodules.readers.dataset import official_format
+from datamodules.readers.dataset import ImageSource, official_format
 from datamodules.readers.official import Downloaded
 
 ANNOTATIONS_URL = "https://homes.cs.washington.edu/~ranjay/visualgenome/data/dataset"
@@ -58,7 +58,7 @@ class VisualGenome(Downloaded):
         min_group: WordNet groups with fewer words are left out.
     """
 
-    title = "Visual Genome"
+    title, download_name = "Visual Genome", "visual-genome"
 
     def __init__(
         self,
@@ -78,14 +78,21 @@ class VisualGenome(Downloaded):
     def at(cls, given: "Path | VisualGenome") -> "VisualGenome":
         return given if isinstance(given, VisualGenome) else cls(root=given)
 
+    @classmethod
+    def beside(cls, questions: ImageSource) -> "VisualGenome | None":
+        """The regions in the folder of some questions, which are about the same images."""
+        if not any(questions.root.glob("region_descriptions.json*")):
+            return None
+        places = "root", "images", "features", "grid_features"
+        return cls(min_count=10, **{name: getattr(questions, name) for name in places})
+
     def file(self, name: str) -> File | None:
         return self.files.get(f"{name}.json") or self.files.get(f"{name}_v1_2.json")
 
     def annotations(self) -> list[File]:
         if absent := [name for name in REQUIRED if not self.file(name)]:
-            urls = [f"{ANNOTATIONS_URL}/{name}.json.zip" for name in (*absent, "attributes")]
             lacks = f"{self.title}: {self.root} lacks {', '.join(f'{n}.json' for n in absent)}."
-            raise InputError("\n  ".join([f"{lacks} Download into that folder:", *urls]))
+            raise InputError(f"{lacks} {self.how_to_download(addresses('train', images=False))}")
         return [file for name in (*REQUIRED, *OPTIONAL) if (file := self.file(name))]
 
     def find_images(self, names: Sequence[str]) -> dict[str, File]:
@@ -96,8 +103,8 @@ class VisualGenome(Downloaded):
         return {name: file for name, file in found.items() if file}
 
     def how_to_get_images(self, missing: Sequence[str]) -> str:
-        urls = f"{IMAGES_URL}/images.zip and {IMAGES_URL}/images2.zip"
-        return f"Download {urls} into that folder, or set the dataset's `images`."
+        urls = addresses("train", images=True)[-2:]
+        return f"If they are elsewhere, set the dataset's `images`. {self.how_to_download(urls)}"
 
     def photos(self, dropped: Counter[str]) -> dict[int, Photo]:
         photos = {}
@@ -154,6 +161,11 @@ class VisualGenome(Downloaded):
         except (ijson.JSONError, zipfile.BadZipFile, zlib.error) as error:
             reason = str(error).splitlines()[0]
             raise InputError(f"{file} is damaged ({reason}). Download it again.") from error
+
+
+def addresses(_split: str, images: bool) -> list[str]:
+    urls = [f"{ANNOTATIONS_URL}/{name}.json.zip" for name in (*REQUIRED, *OPTIONAL)]
+    return urls + [f"{IMAGES_URL}/images.zip", f"{IMAGES_URL}/images2.zip"] * images
 
 
 def _image_id(entry: dict[str, Any]) -> int:

@@ -15,7 +15,7 @@ from datamodules.scoring.rules import VIZWIZ
 
 log = logging.getLogger(__name__)
 
-URL = "https://vizwiz.cs.colorado.edu/VizWiz_final"
+URL = "https://vizwiz.cs.colorado.edu"
 PUBLIC_TEST_ANSWERS = "VQA_test.json"
 
 # Releases before 2023 have all three; like the evaluators, we score them as different answers.
@@ -26,7 +26,7 @@ class VizWiz(Downloaded, Dataset):
     """VizWiz's annotations and images, zipped or unpacked."""
 
     rule = VIZWIZ
-    title = "VizWiz"
+    title, download_name = "VizWiz", "vizwiz"
 
     def folders(self) -> list[Path]:
         """The 2018 release is a tar.gz, which has no random access: it is unpacked once."""
@@ -59,13 +59,12 @@ class VizWiz(Downloaded, Dataset):
         return parse(file.json(), file)
 
     def how_to_get(self, split: Split) -> str:
-        urls = [f"{URL}/vqa_data/Annotations.zip", f"{URL}/images/{split}.zip"]
-        return "\n    ".join([f"the {split} split. Download into that folder:", *urls])
+        return f"the {split} split. {self.how_to_download(addresses(split, images=True))}"
 
     def how_to_get_images(self, missing: Sequence[str]) -> str:
         splits = [s for s in ("train", "val", "test") if any(f"_{s}_" in name for name in missing)]
-        urls = " and ".join(f"{URL}/images/{split}.zip" for split in splits)
-        return f"Download {urls} into that folder, or set the dataset's `images`."
+        urls = [addresses(split, images=True)[-1] for split in splits]
+        return f"If they are elsewhere, set the dataset's `images`. {self.how_to_download(urls)}"
 
     @staticmethod
     def entry(record: Record) -> dict[str, Any]:
@@ -74,6 +73,14 @@ class VizWiz(Downloaded, Dataset):
     @staticmethod
     def key(entry: Mapping[str, Any]) -> Hashable:
         return str(entry["image"])
+
+
+def addresses(split: str, images: bool) -> list[str]:
+    return [
+        f"{URL}/VizWiz_final/vqa_data/Annotations.zip",
+        *[f"{URL}/VizWiz_all_answers/{PUBLIC_TEST_ANSWERS}"] * (split == "test"),
+        *[f"{URL}/VizWiz_final/images/{split}.zip"] * images,
+    ]
 
 
 def is_official(content: Any) -> bool:

@@ -4,10 +4,12 @@ import json
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from datamodules.errors import InputError, some_of
 from datamodules.files import File, by_name
+from datamodules.memory import without_collection
 from datamodules.readers import vizwiz, vqa
 from datamodules.readers.dataset import Dataset, Record
 from datamodules.readers.folder import Folder, as_text, records_from
@@ -15,6 +17,7 @@ from datamodules.readers.rows import read_rows
 from datamodules.scoring.summary import answerability, percent, percent_by
 
 
+@without_collection()
 def score(annotations: Path, predictions: Path) -> None:
     """Score a submission file and print the result as JSON.
 
@@ -33,7 +36,7 @@ def score(annotations: Path, predictions: Path) -> None:
 
     result: dict[str, Any] = {}
     if any("answer" in entry for entry in entries) or layout is not vizwiz.VizWiz:
-        answers = map(as_text, _column(entries, "answer", (str, int, float), predictions))
+        answers = map(as_text, _column(entries, "answer", (str, int, float, NoneType), predictions))
         scores = [layout.rule.score(a, r.answers) for a, r in zip(answers, records, strict=True)]
         result["overall"] = percent(scores)
         result["by_answer_type"] = percent_by((record.answer_type for record in records), scores)
@@ -53,9 +56,10 @@ def _read_annotations(path: Path, example: dict[str, Any]) -> tuple[type[Dataset
     if len(files) != 1:
         raise InputError(f"No single file in {path} fits the predictions. Unpack it and name one.")
     file: File = files[0]
+    with file.open() as stream:
+        if stream.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+            return vqa.VQAv2, vqa.read_annotations(file)
     content = file.json()
-    if isinstance(content, dict):
-        return vqa.VQAv2, vqa.parse_annotations(content, file)
     if not vizwiz.is_official(content):
         return Folder, records_from(path, "required")
     records = vizwiz.parse(content, file)
@@ -93,6 +97,6 @@ def _column(
     entries: list[dict[str, Any]], key: str, kinds: tuple[type, ...], path: Path
 ) -> list[Any]:
     for entry in entries:
-        if not isinstance(entry.get(key), kinds):
+        if not isinstance(entry.get(key, ...), kinds):
             raise InputError(f"{path}: {json.dumps(entry)[:200]} needs a valid `{key}`.")
     return [entry[key] for entry in entries]

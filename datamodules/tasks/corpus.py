@@ -36,6 +36,14 @@ class Blanks(NamedTuple):
     length: np.ndarray
     tokens: np.ndarray
 
+    def descriptions(
+        self, rows: np.ndarray, word_ids: np.ndarray, width: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those rows' words as (rows, width) ids that 0 pads, and their lengths."""
+        lengths, places = np.asarray(self.length[rows]), self.start[rows, None] + np.arange(width)
+        tokens = word_ids[self.tokens[places.clip(max=len(self.tokens) - 1)]]
+        return np.where(np.arange(width) < lengths[:, None], tokens, 0), lengths
+
 
 class Corpus:
     """The examples of the photographs that are not among `excluded` image names."""
@@ -58,6 +66,20 @@ class Corpus:
         self.identities: list[str] = facts["identities"]
         self.pool: list[str] = facts["pool"]
         self.dropped: dict[str, int] = facts["dropped"]
+
+
+def photo_identities(genome: VisualGenome, cache: Path) -> set[str]:
+    """Every name under which another dataset may have one of the photographs."""
+
+    def write(path: Path) -> None:
+        photos = genome.photos(Counter()).values()
+        path.write_bytes(
+            orjson.dumps([n for p in photos for n in (_identity(p), image_identity(p.name))])
+        )
+
+    listing = genome.annotations()[0]
+    path = cache / "regions" / f"{digest(str(listing), listing.stamp)}.json"
+    return set(orjson.loads(built_once(path, write).read_bytes()))
 
 
 def _identity(photo: Photo) -> str:

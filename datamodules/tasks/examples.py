@@ -39,17 +39,13 @@ class BlankExamples:
         offsets = chance.integers(np.maximum(counts, 1))
         chosen = first[row, kind] + (offsets[row, kind] + turn) % counts[row, kind]
 
-        lengths = blanks.length[chosen]
-        places = blanks.start[chosen, None] + np.arange(lengths.max())
-        tokens = self.word_ids[blanks.tokens[places.clip(max=len(blanks.tokens) - 1)]]
-        tokens[np.arange(lengths.max()) >= lengths[:, None]] = 0
         answers = blanks.answer[chosen].astype(np.int64)
         images, placement = Placement.of(self.store_rows[rows[row]])
         return BlankBatch(
             self.store.gather(images),
             placement,
             torch.from_numpy(blanks.box[chosen].astype(np.float32)),
-            Text.of(tokens, np.asarray(lengths)),
+            Text.of(*blanks.descriptions(chosen, self.word_ids, blanks.length[chosen].max())),
             torch.from_numpy(self.groups.draw(answers, chance)),
             torch.from_numpy(answers),
             torch.from_numpy(1 / np.bincount(kind)[kind]).float(),

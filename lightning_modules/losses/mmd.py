@@ -36,7 +36,10 @@ class MMD(nn.Module):
         with torch.autocast(source.device.type, enabled=False):
             source, target = global_batch(source.float()), global_batch(target.float())
             distances = _squared_distances(torch.cat([source, target]))
-            median = distances.detach().where(distances > 0, torch.nan).nanmedian().nan_to_num(1.0)
+            differing = distances.detach().where(distances > 0, torch.nan).flatten()
+            median = differing.nanmedian(0).values.nan_to_num(
+                1.0
+            )  # With no `dim`, a GPU would wait.
             kernel = torch.stack([(-distances / (median * w)).exp() for w in self.widths]).mean(0)
             n = len(source)
             within = self._mean_within(kernel[:n, :n]) + self._mean_within(kernel[n:, n:])

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from datamodules.vocabulary import ANSWER_HEAD
 from lightning_modules.networks.classifiers import EmbeddingClassifier
-from lightning_modules.networks.network import Network
+from lightning_modules.networks.network import Network, TopDownNetwork
+from lightning_modules.networks.tied import TiedNetwork
 
 
 @torch.no_grad()
@@ -31,7 +32,7 @@ def take_classifier(new: Network, head: str, old: Network, old_head: str) -> Non
             value.copy_(earlier[name])
 
 
-def take_text_encoder(new: Network, old: Network) -> None:
+def take_text_encoder(new: TopDownNetwork, old: TopDownNetwork) -> None:
     new.text.gru.load_state_dict(old.text.gru.state_dict())
     embeddings = new.text.embedding.weight, old.text.embedding.weight
     copy_rows(embeddings[0], new.schema.words, embeddings[1], old.schema.words)
@@ -39,10 +40,11 @@ def take_text_encoder(new: Network, old: Network) -> None:
 
 def take_all(new: Network, old: Network) -> None:
     """Copy every weight; word and answer rows go by their strings."""
-    take_text_encoder(new, old)
     earlier = old.state_dict()
     for name, value in new.state_dict().items():
-        if not name.startswith(("text.", "classifiers.")):
+        if name in ("text.embedding.weight", "text.directions"):
+            copy_rows(value, new.schema.words, earlier[name], old.schema.words)
+        elif name in earlier and not name.startswith("classifiers."):
             value.copy_(earlier[name])
-    for head in new.classifiers:
+    for head in () if isinstance(new, TiedNetwork) else new.classifiers:
         take_classifier(new, head, old, head if head in old.classifiers else ANSWER_HEAD)

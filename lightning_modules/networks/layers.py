@@ -43,9 +43,14 @@ class Standardiser(nn.Module):
     def fit(self, sample: Tensor) -> None:
         mean = sample.mean(0)
         spread = (sample - mean).square().mean().sqrt()
-        self.scale = 1 / spread if spread > 1e-6 else torch.ones(())
+        self.scale = 1 / spread if spread > 1e-4 else torch.ones(())
         self.shift = -mean * self.scale
 
     def forward(self, features: Tensor) -> Tensor:
-        standard = features.to(torch.float32, copy=True).mul_(self.scale).add_(self.shift)
-        return standard.to(compute_dtype(features.device))
+        dtype = compute_dtype(features.device)
+        if dtype == torch.float32:
+            return features.to(dtype, copy=True).mul_(self.scale).add_(self.shift)
+        # As stored: that is finer than bfloat16, and half of float32's memory traffic.
+        with torch.autocast(features.device.type, enabled=False):
+            scales = self.scale.half().repeat(len(self.shift))
+            return torch.addcmul(self.shift.half(), features, scales).to(dtype)

@@ -1,5 +1,6 @@
-"""The one network of both papers: `encode` gives q, v and e, and `classify` the answers."""
+"""What a network is, and the papers' one: `encode` gives q, v and e, and `classify` the logits."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from datamodules.batches import Batch
 from datamodules.vocabulary import ANSWER_HEAD, Schema
 from lightning_modules.networks.architecture import Architecture
-from lightning_modules.networks.attention import Attention
+from lightning_modules.networks.attention import Attention, pooled, towards_boxes
 from lightning_modules.networks.classifiers import Classifier, Encoding, HadamardFusion
 from lightning_modules.networks.layers import Dropout, Standardiser, block
 from lightning_modules.networks.text_encoder import TextEncoder, join_texts
@@ -28,14 +29,42 @@ class GridBranch(nn.Module):
         return self.fuse(self.dropout(torch.cat([torch.cat(grids), question], dim=1)))
 
 
-class Network(nn.Module):
+class Network(nn.Module, ABC):
     """A shared encoder, and a classifier for each list of answers in the schema."""
+
+    classifiers: nn.ModuleDict
 
     def __init__(self, architecture: Architecture, schema: Schema, word_size: int) -> None:
         super().__init__()
         self.architecture, self.schema, self.word_size = architecture, schema, word_size
+        self.standardiser = Standardiser(schema.features.region_size)
+
+    @abstractmethod
+    def encode(self, *batches: Batch) -> list[Encoding]:
+        """An encoding for each batch."""
+
+    @abstractmethod
+    def attention_weights(self, batch: Batch) -> Tensor:
+        """(B, K): where each question looks."""
+
+    def classify(self, encoding: Encoding, head: str = ANSWER_HEAD) -> Tensor:
+        return self.classifiers[head](encoding)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Logits over `schema.answers[ANSWER_HEAD]`."""
+        return self.classify(self.encode(batch)[0])
+
+    def best_answers(self, batch: Batch) -> list[str]:
+        answers = self.schema.answers[ANSWER_HEAD]
+        return [answers[column] for column in self(batch).argmax(1).tolist()]
+
+
+class TopDownNetwork(Network):
+    """The network of both papers: a GRU, learnt attention, and a product of the two."""
+
+    def __init__(self, architecture: Architecture, schema: Schema, word_size: int) -> None:
+        super().__init__(architecture, schema, word_size)
         sizes, features = architecture, schema.features
-        self.standardiser = Standardiser(features.region_size)
         self.text = TextEncoder(
             len(schema.words), word_size, sizes.question_size, sizes.input_dropout
         )
@@ -56,7 +85,7 @@ class Network(nn.Module):
         return Classifier(self.architecture, outputs)
 
     def encode(self, *batches: Batch) -> list[Encoding]:
-        """An encoding for each batch. Several go through the dense layers as one."""
+        """Several batches go through the dense layers as one."""
         counts = [len(batch.rows) for batch in batches]
         question = self.text(join_texts(*(batch.text for batch in batches)))
         attended = torch.cat(list(map(self._attend, batches, question.split(counts))))
@@ -64,17 +93,14 @@ class Network(nn.Module):
             attended = torch.cat([attended, self.grid(batches, question)], dim=1)
         return self.fusion(attended, question).split(counts)
 
+    def _look(self, batch: Batch, question: Tensor) -> tuple[Tensor, Tensor]:
+        regions, where = self.standardiser(batch.images.regions), batch.placement
+        bias = None if batch.boxes is None else towards_boxes(batch)
+        return regions, self.attention(regions, batch.images.present, question, where, bias)
+
     def _attend(self, batch: Batch, question: Tensor) -> Tensor:
-        regions = self.standardiser(batch.images.regions)
-        return self.attention(regions, regions, batch.images.present, question, batch.placement)
+        return pooled(*self._look(batch, question), batch.placement)
 
-    def classify(self, encoding: Encoding, head: str = ANSWER_HEAD) -> Tensor:
-        return self.classifiers[head](encoding)
-
-    def forward(self, batch: Batch) -> Tensor:
-        """Logits over `schema.answers[ANSWER_HEAD]`."""
-        return self.classify(self.encode(batch)[0])
-
-    def best_answers(self, batch: Batch) -> list[str]:
-        answers = self.schema.answers[ANSWER_HEAD]
-        return [answers[column] for column in self(batch).argmax(1).tolist()]
+    def attention_weights(self, batch: Batch) -> Tensor:
+        weights = self._look(batch, self.text(batch.text))[1]
+        return weights[batch.placement.image, batch.placement.slot]

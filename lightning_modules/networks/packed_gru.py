@@ -7,10 +7,23 @@ This makes each once.
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
+
+from datamodules.devices import upload
+
+
+def pack(values: Tensor, lengths: np.ndarray) -> PackedSequence:
+    """As pack_padded_sequence on (B, T, ...), which would make a GPU wait for its indices."""
+    order = np.argsort(-lengths, kind="stable")
+    step, rank = np.nonzero(np.arange(lengths.max())[:, None] < lengths[order])
+    indices = order[rank] * values.shape[1] + step, order, np.argsort(order)
+    places, *orders = (upload(index, values.device) for index in indices)
+    sizes = torch.from_numpy(np.bincount(step))
+    return PackedSequence(values.flatten(0, 1).index_select(0, places), sizes, *orders)
 
 
 def last_states(gru: nn.GRU, packed: PackedSequence) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from datamodules.batches import BlankBatch
 from lightning_modules.networks.architecture import Architecture
-from lightning_modules.networks.attention import Attention
+from lightning_modules.networks.attention import Attention, pooled
 
 GROUP_EMBEDDING_SIZE = 300
 
@@ -24,7 +24,8 @@ class BoxAttention(nn.Module):
 
     def forward(self, regions: Tensor, batch: BlankBatch) -> Tensor:
         keys, queries = geometry(batch.images.boxes), geometry(batch.boxes)
-        return self.attention(keys, regions, batch.images.present, queries, batch.placement)
+        weights = self.attention(keys, batch.images.present, queries, batch.placement)
+        return pooled(regions, weights, batch.placement)
 
 
 def group_encoder(groups: int, size: int) -> nn.Sequential:

@@ -4,11 +4,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
 
 from datamodules.batches import Text
 from lightning_modules.networks.layers import Dropout, compute_dtype
-from lightning_modules.networks.packed_gru import last_states
+from lightning_modules.networks.packed_gru import last_states, pack
 
 
 def join_texts(*texts: Text) -> Text:
@@ -27,7 +26,6 @@ class TextEncoder(nn.Module):
         self.gru = nn.GRU(word_size, size)
 
     def forward(self, text: Text) -> Tensor:
-        lengths = torch.from_numpy(text.lengths)
-        packed = pack_padded_sequence(text.tokens, lengths, batch_first=True, enforce_sorted=False)
+        packed = pack(text.tokens, text.lengths)
         words = self.embedding(packed.data).to(compute_dtype(packed.data.device))
         return last_states(self.gru, packed._replace(data=self.dropout(words)))

@@ -11,10 +11,11 @@ from lightning_modules.networks.classifiers import (
     SeparableClassifier,
     SideBySide,
 )
-from lightning_modules.networks.network import Network
+from lightning_modules.networks.network import Network, TopDownNetwork
+from lightning_modules.networks.tied import TiedNetwork
 
 
-class SeparableNetwork(Network):
+class SeparableNetwork(TopDownNetwork):
     def new_fusion(self) -> nn.Module:
         return SideBySide(self.attended_size, self.architecture)
 
@@ -22,12 +23,12 @@ class SeparableNetwork(Network):
         return SeparableClassifier(self.architecture, outputs)
 
 
-class AnswerEmbeddingNetwork(Network):
+class AnswerEmbeddingNetwork(TopDownNetwork):
     def new_classifier(self, outputs: int) -> nn.Module:
         return EmbeddingClassifier(self.architecture, outputs, self.word_size)
 
 
-class TwoClassifierNetwork(Network):
+class TwoClassifierNetwork(TopDownNetwork):
     """Section 5.4: the frozen θ and a fine-tuned one, each with its own fusion, on one encoder.
 
     The frozen classifier's answers are the first of the tuned one's.
@@ -49,9 +50,10 @@ class TwoClassifierNetwork(Network):
 
 
 def build_network(architecture: Architecture, schema: Schema, word_size: int) -> Network:
-    kind = {
-        "mlp": TwoClassifierNetwork if FROZEN_HEAD in schema.answers else Network,
+    kinds: dict[str, type[Network]] = {
+        "mlp": TwoClassifierNetwork if FROZEN_HEAD in schema.answers else TopDownNetwork,
         "separable": SeparableNetwork,
         "answer_embedding": AnswerEmbeddingNetwork,
-    }[architecture.classifier]
-    return kind(architecture, schema, word_size)
+        "text_tied": TiedNetwork,
+    }
+    return kinds[architecture.classifier](architecture, schema, word_size)

@@ -1,6 +1,7 @@
 """Command lines as people type them, and the parser's complaints in one line."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from datamodules.cache import cache_folder
 from datamodules.description import describe
 from datamodules.readers.detect import as_dataset
+from lightning_modules.runs.shipped import located
 
 _DATASETS = ("--data.source", "--data.target", "--data.dataset", "--data.vqa")
 _TAKE_A_VALUE = (*_DATASETS, "--data.visual_genome", "--config", "-c")
@@ -29,7 +31,9 @@ def tidied(args: Sequence[str]) -> list[str]:
             joined.append(arg)
     for position, arg in enumerate(joined):
         option, _, value = arg.partition("=")
-        if not (value and Path(value).is_dir()):
+        if option in ("--config", "-c") and value.startswith(("configs/", "configs\\")):
+            joined[position] = f"{option}={located(value)}"
+        if not (value and os.path.exists(value)):  # noqa: PTH110 (Path raises on a long value)
             continue
         if option == "--data.visual_genome":
             # Under the same class, the parser keeps the config's other settings.

@@ -19,14 +19,15 @@ from pytorch_lightning.utilities import disable_possible_user_warnings
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from datamodules.base import FeatureDataModule
-from datamodules.errors import InputError
-from datamodules.hardware import best_device, has_bf16, keep_freed_memory
+from datamodules.errors import InputError, program
+from datamodules.hardware import best_device, has_bf16
+from datamodules.memory import keep_freed_memory
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.runs.arguments import one_line, tidied
 from lightning_modules.runs.saved_config import foreign_parts
+from lightning_modules.runs.shipped import CONFIGS
 from lightning_modules.stage import Stage
 
-CONFIGS = Path(__file__).parents[2] / "configs"
 EARLIER_STAGES = {
     "pretrain_model": "Pretrains on Visual Genome first. Its result is cached.",
     "source_model": "Trains on the source's questions first. Its result is cached.",
@@ -55,7 +56,7 @@ class Command(LightningCLI, ABC):
             trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False},
             seed_everything_default=0,
             parser_kwargs={
-                "prog": f"cli.py {self.name}",
+                "prog": f"{program()} {self.name}",
                 "description": self.__doc__,
                 "exit_on_error": False,
             },
@@ -90,7 +91,7 @@ class Command(LightningCLI, ABC):
         self.config_files = [Path(name) for name in given.config if not name.startswith("{")]
         for file in self.config_files:
             if not file.is_file():
-                raise InputError(f"There is no config {file}. The shipped ones are in configs/.")
+                raise InputError(f"There is no config {file}. The shipped ones are in {CONFIGS}.")
         saved = self._saved_arguments(given.ckpt_path) if given.ckpt_path else []
         try:
             self.config = parser.parse_args([*saved, *self.args])

@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 from datamodules.cache import built_once
+from datamodules.errors import program
 from datamodules.shapes import write_vizwiz, write_vqa
-from lightning_modules.runs.command import CONFIGS
 from lightning_modules.runs.evaluate import Test
 from lightning_modules.runs.fit import Fit
+from lightning_modules.runs.shipped import CONFIGS
 
 log = logging.getLogger(__name__)
 
@@ -57,5 +58,5 @@ def demo(output: Path = Path("demo"), backbone: str | None = None) -> None:
 def _example_command(checkpoint: Path, data: Path) -> list[str]:
     image = data / "vizwiz" / "test" / "VizWiz_test_00000000.jpg"
     options = ["--checkpoint", os.path.relpath(checkpoint), "--image", str(image)]
-    python = os.path.relpath(sys.executable)
-    return [python, "cli.py", "ask", *options, "--question", "What color is this?"]
+    python = [os.path.relpath(sys.executable)] if program().endswith(".py") else []
+    return [*python, program(), "ask", *options, "--question", "What color is this?"]

@@ -3,11 +3,11 @@
 import json
 import logging
 from abc import abstractmethod
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning.cli import LightningArgumentParser
-from torch.utils.data import DataLoader
 
 from datamodules.cache import write_text
 from datamodules.description import describe
@@ -15,10 +15,14 @@ from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
 from datamodules.readers.dataset import SPLITS
 from datamodules.readers.vizwiz import VizWiz
+from datamodules.scoring.reliability import accuracy_by_coverage, calibration_error
 from datamodules.scoring.summary import answerability, percent, percent_by
-from datamodules.splits import question_digests
+from datamodules.splits import answered_with, on_images, question_digests
 from datamodules.table import Table, annotations_key
-from lightning_modules.checkpoint import Checkpoint, ensemble_of
+from datamodules.vocabulary import ANSWER_HEAD
+from datamodules.word_lists import read_words
+from lightning_modules.assembly import ensemble_of
+from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.evaluation import Evaluation, Prediction
 from lightning_modules.runs.command import Command
 from lightning_modules.runs.folders import PREDICTIONS, SCORES, new_folder
@@ -42,6 +46,11 @@ class _Evaluate(Command):
             help="Further checkpoints, whose probabilities are averaged with the first's.",
         )
         parser.add_argument(
+            "--answers",
+            type=Path | None,
+            help="A file of further candidates, with a word or phrase a line.",
+        )
+        parser.add_argument(
             "--output",
             type=Path | None,
             help="Where to write. The default is a new folder beside the checkpoint.",
@@ -52,8 +61,8 @@ class _Evaluate(Command):
         """The questions to answer."""
 
     @abstractmethod
-    def loader(self) -> DataLoader[object]:
-        """Their batches, for this rank."""
+    def part(self) -> str:
+        """Names the store of those images that training did not need."""
 
     @abstractmethod
     def conclude(self, table: Table, predictions: list[Prediction]) -> object:
@@ -64,19 +73,22 @@ class _Evaluate(Command):
             raise InputError(self.usage)
         paths = [self.config.ckpt_path, *(self.config.ensemble or ())]
         self.checkpoints = [Checkpoint(path) for path in paths]
-        self.network = ensemble_of(self.checkpoints)
+        self.added = read_words(self.config.answers, "--answers") if self.config.answers else []
+        self.network = ensemble_of(self.checkpoints, self.added, cache=self.datamodule.cache)
         if any(arg.startswith(("--data.draw", "--data.held_out")) for arg in self.args):
             raise InputError("The held-out words are the checkpoint's. Choose them in `fit`.")
         if not isinstance(self.datamodule, QuestionDataModule):
             raise InputError(f"`{self.name}` needs questions. Give their dataset as --data.")
         table, data = self.questions(), self.datamodule
         data.schema = self.network.schema
-        self.loader()  # Extracts before the ranks join.
+        examples = data.examples_for(table, self.part())  # Extracts before the ranks join.
 
         bar = [] if self.config.trainer.enable_progress_bar is False else [StepBar("Answering")]
         ranks = Ranks(self.bare_trainer())
         data.trainer = self.bare_trainer(callbacks=bar, fast_dev_run=False)
-        batches: Any = data.trainer.predict(Evaluation(self.network), self.loader())
+        batches: Any = data.trainer.predict(
+            Evaluation(self.network), data.evaluation_loader(examples)
+        )
         predictions = sorted(ranks.gather([one for batch in batches for one in batch]))
         if not ranks.is_first:
             return None
@@ -94,8 +106,8 @@ class Validate(_Evaluate):
         self.split = "validation"
         return self.datamodule.tuning
 
-    def loader(self) -> DataLoader[object]:
-        return self.datamodule.tuning_dataloader()
+    def part(self) -> str:
+        return "val"
 
     def conclude(self, table: Table, predictions: list[Prediction]) -> dict[str, Any]:
         records, rule = table.records(), self.datamodule.dataset.rule
@@ -111,16 +123,27 @@ class Validate(_Evaluate):
         if (table.answerable >= 0).all():
             confidence = [one.answerable for one in predictions]
             result["answerability"] = answerability(table.answerable.tolist(), confidence)
+        probabilities = [one.probability for one in predictions]
+        result["calibration_error"] = calibration_error(probabilities, scores)
+        result["accuracy_by_coverage"] = accuracy_by_coverage(probabilities, scores)
+        unshared = ~on_images(table, set(self.datamodule.images_trained_on()))
+        if not unshared.all():
+            theirs = percent(compress(scores, unshared))
+            result["unshared_images"] = {"overall": theirs, "questions": int(unshared.sum())}
         result |= self.datamodule.breakdown(table, scores)
         result |= {"questions": len(table), "split": self.split, "rule": rule.name}
 
+        first = self.checkpoints[0]
+        taught = answered_with(table, first.facts.get("taught", first.schema.answers[ANSWER_HEAD]))
         lines = (
             {"image": r.image, "question": r.question, "answers": r.answers}
             | {"answer": one.answer, "probability": round(one.probability, 4), "score": score}
-            for r, one, score in zip(records, predictions, scores, strict=True)
+            | {"unseen": not is_taught}
+            for r, one, score, is_taught in zip(records, predictions, scores, taught, strict=True)
         )
         inputs = {
             "checkpoints": [checkpoint.identity for checkpoint in self.checkpoints],
+            "added_answers": len(self.added),
             "data": describe(self.datamodule),
             "annotations": annotations_key(self.datamodule.dataset, *SPLITS),
         }
@@ -149,8 +172,8 @@ class Test(Validate):
                 )
         return table
 
-    def loader(self) -> DataLoader[object]:
-        return self.datamodule.test_dataloader()
+    def part(self) -> str:
+        return self.datamodule.reported_split
 
 
 class Predict(_Evaluate):
@@ -159,8 +182,8 @@ class Predict(_Evaluate):
     def questions(self) -> Table:
         return self.datamodule.submitted
 
-    def loader(self) -> DataLoader[object]:
-        return self.datamodule.predict_dataloader()
+    def part(self) -> str:
+        return self.datamodule.submitted_split
 
     def conclude(self, table: Table, predictions: list[Prediction]) -> Path:
         dataset = self.datamodule.dataset

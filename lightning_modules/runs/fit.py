@@ -12,7 +12,7 @@ from pytorch_lightning import seed_everything
 from pytorch_lightning.loggers import WandbLogger
 
 from datamodules.base import FeatureDataModule
-from datamodules.cache import digest, stamp
+from datamodules.cache import digest, replacing, stamp, write_text
 from datamodules.description import describe
 from datamodules.errors import InputError
 from lightning_modules.adaptation import require_pair
@@ -47,14 +47,16 @@ class Fit(Command):
             require_same_run(Checkpoint(resumed), self._config_for(model, self.datamodule))
         data = model.data_from(self.datamodule)
         earlier = [] if resumed else self._earlier_stages(model)
-        self._prepare([data, *(part for _, _, part in earlier)])
+        parts = [one for _, stage, part in earlier for one in stage.parts_of(part)]
+        parts = list(dict.fromkeys([*model.parts_of(data), *parts]))
+        self._prepare(parts)
 
         self.ranks = Ranks(self.bare_trainer())
         self.config.seed_everything = self.ranks.from_first(
             lambda: int(self.config.seed_everything)
         )
         folder = resumed.parent if resumed else self.ranks.from_first(self._new_run_folder)
-        self.ranks.from_first(lambda: data.save_into(folder))
+        self.ranks.from_first(lambda: [part.save_into(folder) for part in parts])
         self.ranks.from_first(lambda: (folder / FINISHED).unlink(missing_ok=True))
         start = resumed
         for key, stage, part in earlier:
@@ -62,7 +64,8 @@ class Fit(Command):
             stage.start_from = stage.start_from or start
             start = self._cached(key, stage, part)
             if self.ranks.is_first:
-                shutil.copyfile(start, folder / f"{key.removesuffix('_model')}.ckpt")
+                with replacing(folder / f"{key.removesuffix('_model')}.ckpt") as copy:
+                    shutil.copyfile(start, copy)
 
         model.config = self._config_for(model, self.datamodule)
         model.start_from = start or model.start_from
@@ -102,8 +105,11 @@ class Fit(Command):
                 data = self.datamodule
                 if key == "source_model":
                     data = require_pair(data, key).source_only
-                stages.insert(0, (key, stage, stage.data_from(data)))
-                following = stage
+                if stage.has_data_in(data):
+                    stages.insert(0, (key, stage, stage.data_from(data)))
+                    following = stage
+                else:
+                    log.info("Skipping the %s: --data.visual_genome names no regions", key)
         if following.start_from:
             Checkpoint(following.start_from)
         return stages
@@ -113,7 +119,7 @@ class Fit(Command):
         name = self.config.name or "-".join(file.stem for file in self.config_files) or "run"
         folder = new_folder(root, name.replace("/", "-"))
         self.config.name = name
-        (folder / CONFIG).write_text(self.parser.dump(self.config, skip_unset=False), "utf-8")
+        write_text(folder / CONFIG, self.parser.dump(self.config, skip_unset=False))
         log.info("Run folder: %s", folder)
         return folder
 
@@ -140,7 +146,7 @@ class Fit(Command):
             self.config.seed_everything,
             stage.config["model"],
             stage.start_from and stamp(stage.start_from),
-            data.fingerprint(),
+            [part.fingerprint() for part in stage.parts_of(data)],
             stage.config["trainer"],
             settings["fast_dev_run"],
         )

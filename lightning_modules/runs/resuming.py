@@ -11,7 +11,8 @@ from lightning_modules.runs.folders import LAST
 _PLACES = (
     ".root",
     ".images",
-    ".features",
+    "features",
+    ".detector",
     ".backbone",
     ".word_vectors",
     ".cache_dir",

@@ -75,7 +75,8 @@ def nearest_questions(model: Checkpoint, questions: list[str], top: int) -> dict
     text, spelled = TokenIds(Strings.of(list(distinct)), model.schema), list(distinct.values())
     batches = in_batches(np.arange(len(spelled)), 1024)
     features = model.facts["tasks"]["features"]
-    similarity = torch.cat([features @ model.network.text(text[rows]).T for rows in batches], dim=1)
+    reader = model.network.get_submodule("text")
+    similarity = torch.cat([features @ reader(text[rows]).T for rows in batches], dim=1)
     ranked = similarity.topk(min(max(top, 0), len(spelled))).indices.tolist()
     groups = model.facts["tasks"]["groups"]
     return {name: [spelled[row] for row in rows] for name, rows in zip(groups, ranked, strict=True)}

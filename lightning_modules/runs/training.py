@@ -1,15 +1,19 @@
 """The Trainer settings, callbacks and loggers with which one stage trains into a folder."""
 
+import io
 import math
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import CSVLogger, Logger
+from pytorch_lightning.plugins import CheckpointIO, TorchCheckpointIO
 
 from datamodules.base import FeatureDataModule
+from datamodules.cache import replacing
 from lightning_modules.runs.folders import BEST, LAST, METRICS
 from lightning_modules.runs.progress import StepBar
 from lightning_modules.stage import Stage
@@ -29,6 +33,15 @@ LAST_STAGE_ONLY = {
     "callbacks": None,
     "logger": None,
 }
+
+
+class WholeOrNotAtAll(TorchCheckpointIO):
+    """Lightning's own moves a file over the old one from another disk, which a fault can cut."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        torch.save(checkpoint, content := io.BytesIO())
+        with replacing(Path(path)) as temporary:
+            temporary.write_bytes(content.getbuffer())
 
 
 class SaveBestAndLast(Checkpoint):
@@ -80,6 +93,10 @@ def settings_for(
         callbacks.append(StepBar(title))
     if settings["enable_checkpointing"] is not False:
         callbacks.append(SaveBestAndLast(folder))
+
+    plugins = settings["plugins"] = listed(settings["plugins"])
+    if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+        plugins.append(WholeOrNotAtAll())
 
     others = [logger for logger in listed(settings["logger"]) if isinstance(logger, Logger)]
     # CSVLogger starts its file anew, so each resumption of a run gets a folder of its own.

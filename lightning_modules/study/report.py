@@ -14,6 +14,7 @@ from datamodules.pair import DomainPair
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.runs.folders import new_folder
 from lightning_modules.study.bootstrap import paired_interval
+from lightning_modules.study.gallery import gallery
 from lightning_modules.study.gap import MEASURES, domain_gap
 from lightning_modules.study.plots import plot_gap, plot_scores
 from lightning_modules.study.results import Group, Run, find_runs, group_runs
@@ -30,12 +31,12 @@ def report(
     validation: bool = False,
     gap: bool = True,
 ) -> None:
-    """Compare runs: scores over seeds, gains over a baseline, and the domain gap.
+    """Compare runs: scores over seeds, gains over a baseline, the domain gap, and predictions.
 
     Args:
         runs: Run folders, or folders that hold them. A run without a score is scored now.
         baseline: The run to compare with, by its name or its folder.
-        output: The folder for the Markdown, CSV and plots. The default is a new runs/report_N.
+        output: The folder for the Markdown, CSV, plots and HTML. The default is runs/report_N.
         validation: Report validation scores, as when choosing among a sweep's trials.
         gap: Measure the domain gap, which needs both datasets' features.
     """
@@ -53,12 +54,20 @@ def report(
         sections.append(
             ("Domain gap, before and after", "gap", gaps, _readable_gaps(gaps), plot_gap)
         )
-    markdown = []
+    markdown, pages = [], []
     for title, name, rows, readable, plot in sections:
         write_text(folder / f"{name}.csv", as_csv(rows))
         plot(rows, folder / f"{name}.png")
         markdown.append(f"## {title}\n\n{as_markdown(readable)}\n\n![{title}]({name}.png)\n")
         print(f"{title}\n\n{as_terminal(readable)}\n")
+    for number, group in enumerate(groups, 1):
+        page = "predictions.html" if len(groups) == 1 else f"predictions_{number}.html"
+        run, label = group.runs[0], f"{group.label}, fraction {group.fraction:g}"
+        write_text(
+            folder / page, gallery(label, run.predictions, run.evaluation.datamodule.dataset)
+        )
+        pages.append({"run": group.label, "fraction": group.fraction, "page": page})
+    markdown.append(f"## Predictions with their images\n\n{as_markdown(pages)}\n")
     write_text(folder / "report.md", "\n".join(markdown))
     log.info("The report is in %s", folder)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from datamodules.description import flattened
+from datamodules.description import describe, flattened
 from datamodules.errors import InputError
 from datamodules.readers.dataset import SPLITS
 from datamodules.readers.rows import read_text
@@ -65,15 +65,21 @@ class Run:
 
     def _evaluations(self) -> list[Path]:
         """Those of the run's present best checkpoint, alone, on its own data."""
-        wanted: dict[str, Any] = {"checkpoints": [self.checkpoint.identity], "data": self.data}
-        dataset = self.evaluation.datamodule.dataset
-        if dataset.annotations("val"):  # Without the data at hand, the saved score stands.
-            wanted["annotations"] = annotations_key(dataset, *SPLITS)
+        data = self.evaluation.datamodule
+        wanted: dict[str, Any] = {"checkpoints": [self.checkpoint.identity]}
+        if data.dataset.annotations("val"):  # Without the data at hand, the saved score stands.
+            wanted["annotations"] = annotations_key(data.dataset, *SPLITS)
+
+        def fits(saved: dict[str, Any]) -> bool:
+            on_own_data = saved.get("data") in (self.data, describe(data))
+            return (
+                on_own_data and wanted.items() <= saved.items() and not saved.get("added_answers")
+            )
+
         return [
             folder
             for folder in numbered(self.folder, self.command.__name__.lower())
-            if (folder / SCORES).exists()
-            and wanted.items() <= json.loads(read_text(folder / SCORES)).items()
+            if (folder / SCORES).exists() and fits(json.loads(read_text(folder / SCORES)))
         ]
 
 

@@ -19,6 +19,7 @@ from datamodules.cache import digest, lock_for, locked, write_text
 from datamodules.errors import InputError
 from datamodules.readers.rows import read_text
 from lightning_modules.runs.folders import LAST, logged_values, new_folder, numbered
+from lightning_modules.runs.shipped import located
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def sweep(
         experiment: A config to use in place of the first one in the file's command.
         arguments: Further arguments for every trial, as in --arguments="--data.source DIR".
     """
-    config = _read_config(file)
+    config = _read_config(located(file))
     if experiment:
         if "--config" not in config["command"][:-1]:
             raise InputError(f"{file}'s command has no --config for --experiment to replace.")
@@ -99,7 +100,7 @@ def _read_config(file: Path) -> dict[str, Any]:
         import jsonschema
         from sweeps import SweepConfig
     except ImportError as error:
-        raise InputError("Local sweeps need an extra: pip install '.[sweep]'.") from error
+        raise InputError("Local sweeps need one more package: pip install sweeps.") from error
     try:
         config = yaml.safe_load(read_text(file))
         for values in config["parameters"].values():

@@ -1,0 +1,22 @@
+# The open-vocabulary recipe on the official data: Visual Genome, then VQA v2, then VizWiz.
+data:
+  class_path: datamodules.DomainPair
+  init_args:
+    visual_genome: {class_path: datamodules.VisualGenome, init_args: {root: data/visual_genome, min_count: 10}}
+    source: {class_path: datamodules.VQAv2, init_args: {root: data/vqa}}
+    target: {class_path: datamodules.VizWiz, init_args: {root: data/vizwiz}}
+pretrain_model:
+  class_path: lightning_modules.ClozePretraining
+  init_args:
+    schedule: {learning_rate: 0.004, weight_decay: 0.2, warmup_steps: 30, epochs: 9, min_steps: 100, max_steps: 20000, validations: 2}
+source_model:
+  class_path: lightning_modules.Supervised
+  init_args:
+    replay: 0.5
+    schedule: {learning_rate: 0.004, weight_decay: 0.2, warmup_steps: 30, epochs: 8, min_steps: 200, max_steps: 40000, validations: 4}
+model:
+  class_path: lightning_modules.MultiModalAdaptation
+  init_args:
+    network: {classifier: text_tied, question_size: 256, attention_size: 64, fused_size: 512, classifier_size: 512, glimpses: 2, content_keys: true, dropout: 0.5, input_dropout: 0.2}
+    schedule: {learning_rate: 0.0015, weight_decay: 0.2, warmup_steps: 30, epochs: 10, min_steps: 100, max_steps: 12000, validations: 4}
+    gamma_c: 0.5

@@ -1,0 +1,1 @@
+"""Other projects' feature files, one module a family."""

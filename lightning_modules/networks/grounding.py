@@ -1,0 +1,123 @@
+"""Reading a question against an image, in the space that words and regions share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from datamodules.batches import Text
+from datamodules.devices import upload
+from datamodules.table import MAX_TOKENS
+from lightning_modules.networks.architecture import Architecture
+from lightning_modules.networks.layers import Dropout, block, compute_dtype
+from lightning_modules.networks.packed_gru import last_states, pack
+
+MATCH_FEATURES, POINTER_SIZE = 7, 64
+
+
+def positions(boxes: Tensor) -> Tensor:
+    """(..., 4) corners to (..., 3): the centre and the size, each from -1 to 1.
+
+    >>> positions(torch.tensor([0.0, 0.0, 1.0, 1.0])).tolist()
+    [0.0, 0.0, 1.0]
+    """
+    near, far = boxes.chunk(2, dim=-1)
+    return torch.cat([near + far - 1, (far - near).sum(-1, keepdim=True) - 1], dim=-1)
+
+
+def match_summary(matches: Tensor, places: Tensor, whole: Tensor) -> Tensor:
+    """How well each word fits the image, and where.
+
+    Args:
+        matches: (B, T, K) each word's product with each region.
+        places: (B, K, 3) the regions' positions.
+        whole: (B,) the region that is the whole image.
+    """
+    matches = matches.float()
+    mean = matches.mean(-1, keepdim=True)
+    levels = [
+        matches.take_along_dim(whole[:, None, None], dim=-1),
+        matches.amax(-1, keepdim=True),
+        mean,
+        (matches - mean).square().mean(-1, keepdim=True).sqrt(),
+    ]
+    return torch.cat([*levels, (2 * matches).softmax(-1) @ places], dim=-1)
+
+
+class MatchingReader(nn.Module):
+    """A GRU over frozen word vectors and each word's match with the image, added to the
+    frozen question encoder's vector."""
+
+    directions: Tensor  # (words, region size): each word through the backbone's text tower
+
+    def __init__(
+        self, words: int, word_size: int, region_size: int, encoded: bool, sizes: Architecture
+    ) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(words, word_size, padding_idx=0).requires_grad_(False)
+        self.register_buffer("directions", torch.zeros(words, region_size, dtype=torch.float16))
+        self.dropout = Dropout(sizes.input_dropout)
+        self.match = _WordMatch(word_size, sizes.match_size) if sizes.match_size else None
+        self.gru = nn.GRU(word_size + sizes.match_size, sizes.question_size)
+        self.sentence = nn.Linear(word_size, sizes.question_size) if encoded else None
+
+    def words(self, text: Text, regions: Tensor) -> tuple[Tensor, Tensor]:
+        """Their vectors (B, T, size), and their matches (B, T, K) with regions (B, K, size)."""
+        dtype = compute_dtype(regions.device)
+        directions = F.embedding(text.tokens, self.directions).to(dtype)
+        return self.dropout(self.embedding(text.tokens).to(dtype)), directions @ regions.mT / 2
+
+    def forward(self, text: Text, words: Tensor, summary: Tensor) -> Tensor:
+        if self.match is not None:
+            words = torch.cat([words, self.match(words, summary)], dim=-1)
+        question = last_states(self.gru, pack(words, text.lengths))
+        if self.sentence is None or text.sentences is None:
+            return question
+        sentences = text.sentences.to(words.dtype) * text.sentences.shape[1] ** 0.5
+        return question + self.sentence(self.dropout(sentences))
+
+
+class _WordMatch(nn.Module):
+    """Gated by the word, since a match says little of "the" and much of "zebra"."""
+
+    def __init__(self, word_size: int, size: int) -> None:
+        super().__init__()
+        self.features, self.gate = nn.Linear(MATCH_FEATURES, size), nn.Linear(word_size, size)
+
+    def forward(self, words: Tensor, summary: Tensor) -> Tensor:
+        return 2 * self.features(summary).relu() * self.gate(words).sigmoid()
+
+
+class PointingAttention(nn.Module):
+    r"""Logits $g(q) \sum_t \beta_t(q)\, m_{tk} + u(q) \cdot key_k$ for each glimpse.
+
+    In the first term the question picks some of its own words and looks where they match, so it
+    finds objects that no training question has named. A key is learnt from the region's box.
+    """
+
+    def __init__(self, word_size: int, region_size: int, sizes: Architecture) -> None:
+        super().__init__()
+        size = sizes.attention_size
+        self.place_keys = nn.Sequential(nn.Linear(3, size), nn.ReLU())
+        self.content_keys = block(region_size, size) if sizes.content_keys else None
+        self.word_keys = nn.Linear(word_size, POINTER_SIZE, bias=False)
+        self.order_keys = nn.Parameter(torch.zeros(2, MAX_TOKENS, POINTER_SIZE))
+        self.parts, self.pointing = [size, POINTER_SIZE, 1], sizes.pointing
+        self.queries = nn.Linear(sizes.question_size, sizes.glimpses * sum(self.parts))
+
+    def keys(self, regions: Tensor, places: Tensor) -> Tensor:
+        by_place = self.place_keys(places)
+        return by_place if self.content_keys is None else by_place + self.content_keys(regions)
+
+    def forward(
+        self, question: Tensor, text: Text, words: Tensor, matches: Tensor, keys: Tensor
+    ) -> Tensor:
+        """(B, glimpses, K), from what `MatchingReader` and `keys` give."""
+        queries = self.queries(question).unflatten(1, (-1, sum(self.parts)))
+        for_key, for_word, gain = queries.split(self.parts, dim=-1)
+        steps = torch.arange(words.shape[1], device=words.device)
+        to_end = upload(text.lengths, words.device)[:, None] - 1 - steps
+        order = self.order_keys[0, : len(steps)] + F.embedding(to_end.relu(), self.order_keys[1])
+        choice = for_word @ (self.word_keys(words) + order).mT / POINTER_SIZE**0.5
+        choice = choice.masked_fill(to_end[:, None] < 0, -torch.inf).softmax(-1)
+        by_key = (keys @ for_key.mT).mT / self.parts[0] ** 0.5
+        return self.pointing * (1 + gain) * (choice @ matches) + by_key

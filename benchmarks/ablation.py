@@ -9,14 +9,15 @@ from benchmarks.jobs import Job, run_all
 from lightning_modules.study.tables import as_markdown
 
 NETWORK = "model.network"
+ONE_MEMBER: dict[str, object] = {f"{NETWORK}.members": 1}  # Halves the time of the other rows
 WITHOUT: dict[str, dict[str, object]] = {
-    "nothing": {},
+    "nothing": {f"{NETWORK}.members": 2},
+    "second_member": {},
     "word_matching": {f"{NETWORK}.match_size": 0, f"{NETWORK}.pointing": 0},
     "direct_path": {f"{NETWORK}.region_weight": 0},
     "question_encoder": {f"{NETWORK}.encode_questions": "false"},
     "regions": {"pretrain_model": "null", "source_model.replay": 0, "model.replay": 0},
     "box_questions": {"data.box_questions": "false"},
-    "learnt_attention": {f"{NETWORK}.glimpses": 1, f"{NETWORK}.content_keys": "false"},
     "count_prior": {f"{NETWORK}.prior_weight": 0},
     "source_and_alignment": {
         f"model.{weight}": 0 for weight in ("gamma_c", "lambda_j", "lambda_mm", "lambda_adv")
@@ -42,7 +43,9 @@ def ablation(
     """
     study = Study(data, work)
     jobs = {
-        part: Job(study.arguments("best", WITHOUT[part], "1/8", seed), study.work, "validate")
+        part: Job(
+            study.arguments("best", ONE_MEMBER | WITHOUT[part], "1/8", seed), study.work, "validate"
+        )
         for part in parts
     }
     results = run_all(jobs.values(), processes)

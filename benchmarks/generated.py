@@ -46,7 +46,7 @@ def votes(chance: np.random.Generator, count: int, kinds: int) -> Iterator[list[
 
 def write_vqa(root: Path, counts: dict[str, int], answers: int = ANSWERS) -> list[str]:
     """Returns the images' names. An image has 3 questions or more, and a few have dozens."""
-    chance, names = np.random.default_rng(0), []
+    chance, names = np.random.default_rng(0), list[str]()
     root.mkdir(parents=True, exist_ok=True)
     for split, count in counts.items():
         each = 3 + chance.negative_binomial(0.6, 0.6 / (QUESTIONS_AN_IMAGE - 2.4), count)
@@ -65,7 +65,7 @@ def write_vqa(root: Path, counts: dict[str, int], answers: int = ANSWERS) -> lis
 
 
 def write_vizwiz(root: Path, counts: dict[str, int]) -> list[str]:
-    chance, names = np.random.default_rng(1), []
+    chance, names = np.random.default_rng(1), list[str]()
     root.mkdir(parents=True, exist_ok=True)
     for split, count in counts.items():
         names += (own := [f"VizWiz_{split}_{number:08}.jpg" for number in range(count)])

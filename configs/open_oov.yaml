@@ -13,7 +13,7 @@ pretrain_model:
 model:
   class_path: lightning_modules.Supervised
   init_args:
-    network: {classifier: text_tied, question_size: 256, attention_size: 64, fused_size: 512, classifier_size: 512, glimpses: 2, content_keys: true, dropout: 0.5, input_dropout: 0.2}
+    network: {classifier: text_tied, question_size: 256, attention_size: 64, fused_size: 512, classifier_size: 512, members: 2, dropout: 0.5, input_dropout: 0.2}
     replay: 1.0
     unseen_share: 0.1
     schedule: {learning_rate: 0.004, weight_decay: 0.2, warmup_steps: 30, epochs: 8, min_steps: 200, max_steps: 40000, validations: 2}

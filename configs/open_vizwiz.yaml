@@ -17,6 +17,6 @@ source_model:
 model:
   class_path: lightning_modules.MultiModalAdaptation
   init_args:
-    network: {classifier: text_tied, question_size: 256, attention_size: 64, fused_size: 512, classifier_size: 512, glimpses: 2, content_keys: true, dropout: 0.5, input_dropout: 0.2}
+    network: {classifier: text_tied, question_size: 256, attention_size: 64, fused_size: 512, classifier_size: 512, members: 2, dropout: 0.5, input_dropout: 0.2}
     schedule: {learning_rate: 0.0015, weight_decay: 0.2, warmup_steps: 30, epochs: 10, min_steps: 100, max_steps: 12000, validations: 4}
     gamma_c: 0.5

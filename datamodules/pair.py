@@ -47,8 +47,9 @@ class DomainPair(QuestionsWithRegions):
         return cloze
 
     def counts_of(self, head: str, answers: Sequence[str]) -> list[float]:
-        owner = self.source_only if head == SOURCE_HEAD else super()
-        return owner.counts_of(head, answers)
+        if head == SOURCE_HEAD:
+            return self.source_only.counts_of(head, answers)
+        return super().counts_of(head, answers)
 
     def _scored_questions(self) -> Iterator[tuple[str, Table]]:
         """The target's questions that the source must not train on either."""

@@ -105,7 +105,8 @@ class TextModel(ABC):
         """Texts of one length go together, so no padding is computed on."""
         with torch.random.fork_rng(devices=[]):  # Loading must not shift a seeded run.
             device, pieces = self._loaded[0].device, self._pieces(texts)
-        by_length, vectors = defaultdict(list), {}
+        by_length = defaultdict(list)
+        vectors: dict[int, Tensor] = {}
         for row, ids in enumerate(pieces):
             by_length[len(ids)].append(row)
         for length, rows in by_length.items():

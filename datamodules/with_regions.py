@@ -30,11 +30,12 @@ class QuestionsWithRegions(QuestionDataModule):
         self.box_questions = box_questions
         self.find_regions = lambda: self.cloze_from(self.dataset)
 
-    def cloze_from(self, dataset: Dataset, **settings: Any) -> ClozeDataModule | None:
-        genome = self.visual_genome or VisualGenome.beside(dataset)
-        return genome and ClozeDataModule(
+    def cloze_from(self, dataset: Dataset) -> ClozeDataModule | None:
+        if not (genome := self.visual_genome or VisualGenome.beside(dataset)):
+            return None
+        return ClozeDataModule(
             visual_genome=genome,
             vqa=dataset,
             box_questions=self.box_questions,
-            **self.shared_settings() | settings,
+            **self.shared_settings(),
         )

@@ -37,7 +37,7 @@ class SharedAlignment(Supervised):
 
     def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
         super().build(data, start)
-        self.adversary.build(self.network.architecture.fused_size)
+        self.adversary.build(self.network.joint_size)
 
     def terms(self, batch: tuple[Batch, Batch]) -> Terms:
         source, target = self.network.encode(*batch)

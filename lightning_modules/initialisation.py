@@ -74,10 +74,7 @@ def require_same_sizes(network: Network, start: Checkpoint) -> None:
     wanted = asdict(network.architecture) | {"word_size": network.word_size}
     saved = asdict(start.architecture) | {"word_size": start.facts["word_size"]}
     for name, value in sorted(saved.items(), key=lambda setting: setting[0] != "classifier"):
-        if (
-            name.endswith(("_size", "classifier", "glimpses", "content_keys"))
-            and wanted[name] != value
-        ):
+        if name.endswith(("_size", "classifier", "members")) and wanted[name] != value:
             setting = "data.word_vectors" if name == "word_size" else f"model.network.{name}"
             raise InputError(
                 f"{start.path} has a {name} of {value}, but this run has {wanted[name]}. "

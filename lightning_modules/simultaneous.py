@@ -53,7 +53,7 @@ class SimultaneousTransfer(Supervised):
 
     def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
         super().build(data, start)
-        self.adversary.build(self.network.architecture.fused_size)
+        self.adversary.build(self.network.joint_size)
         answers = self.network.schema.answers
         self.soft_labels.build(
             *(list(map(plain_spelling, answers[head])) for head in (SOURCE_HEAD, ANSWER_HEAD))

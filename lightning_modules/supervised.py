@@ -143,7 +143,7 @@ class SeenAnswersOnly(Supervised):
         self.register_buffer("seen", torch.tensor(seen))
 
     def answer_loss(self, logits: Tensor, targets: Targets) -> Tensor:
-        return super().answer_loss(only(self.seen[: logits.shape[1]], logits), targets)
+        return super().answer_loss(only(self.seen[: logits.shape[-1]], logits), targets)
 
 
 def _require_unmet_images(data: FeatureDataModule, pretrained: Checkpoint) -> None:

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from lightning_modules import Answerer
+from lightning_modules.checkpoint import Checkpoint
 from tests import generated
 from tests.helpers import config, error_of, read_json, run
 from tests.test_scoring import scored
@@ -82,7 +83,8 @@ def test_ask_needs_only_the_checkpoint_and_its_backbone(project, tmp_path, capsy
         printed = [line.split("  ") for line in capsys.readouterr().out.splitlines()]
         expected = answerer.ask(image, question, top=99)
         assert printed == [[f"{a.probability:.3f}", a.answer] for a in expected[:3]]
-        assert sum(a.probability for a in expected) == pytest.approx(1, abs=1e-4)
+        ceiling = Checkpoint(checkpoint).facts["confidence"]["ceiling"]
+        assert sum(a.probability for a in expected) == pytest.approx(ceiling, abs=1e-4)
 
 
 def test_an_ensemble_in_test_predict_and_ask(project, adapted, capsys):

@@ -7,16 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from lightning_utilities import apply_to_collection
-from torch._subclasses import FakeTensorMode
 from torch.nn.utils.rnn import pack_padded_sequence
+from torch.overrides import TorchFunctionMode
 
 from datamodules import DomainPair
 from datamodules.features.store import FeatureStore
 from datamodules.sampling import Epochs
 from lightning_modules import MMD, Architecture, MultiModalAdaptation, adamax
-from lightning_modules.networks import grounding, text_encoder
-from lightning_modules.networks.layers import Standardiser
+from lightning_modules.networks import layers
 from lightning_modules.networks.packed_gru import pack
 from tests.test_formats import FORMATS
 
@@ -45,14 +43,14 @@ def test_packing_is_torchs(lengths):
     torch.testing.assert_close(gru(pack(values, np.array(lengths)))[1], gru(theirs)[1])
 
 
-def test_standardising_in_half_precision_is_as_exact_as_bfloat16_can_hold():
-    features = (
-        0.03 + 0.02 * torch.randn(500, 16, generator=torch.Generator().manual_seed(0))
-    ).half()
-    (standardiser := Standardiser(16)).fit(features.float())
-    with torch.autocast("cpu", torch.bfloat16):
-        fast = standardiser(features)
-    torch.testing.assert_close(fast.float(), standardiser(features), atol=2e-3, rtol=5e-3)
+def test_standardising_in_parts_gives_mean_0_and_variance_1(monkeypatch):
+    monkeypatch.setattr(layers, "CACHED_VALUES", 100)
+    features = (torch.arange(16) + 0.5 * torch.randn(503, 16)).half()
+    (standardiser := layers.Standardiser(16)).fit(features.float())
+    centred = features.float() - features.float().mean(0)
+    torch.testing.assert_close(
+        standardiser(features), centred / centred.std(correction=0), atol=1e-4, rtol=0
+    )
 
 
 def test_a_store_that_is_kept_on_a_device_gathers_the_same():
@@ -84,9 +82,31 @@ def test_grouping_by_image_does_not_bias_mmd():
         assert free - 0.002 < grouped < small + 0.002
 
 
+class NoReadingBack(TorchFunctionMode):
+    """Fails on what would make a GPU wait. Integers that the host made itself are exempt."""
+
+    READS = (
+        "item",
+        "tolist",
+        "numpy",
+        "cpu",
+        "nonzero",
+        "unique",
+        "__bool__",
+        "__float__",
+        "__int__",
+    )
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = function.__name__
+        assert name not in self.READS or args[0].dtype == torch.int64, name
+        assert name not in ("median", "nanmedian") or len(args) > 1
+        assert name != "__getitem__" or getattr(args[1], "dtype", None) != torch.bool
+        return function(*args, **kwargs or {})
+
+
 @pytest.mark.parametrize("classifier", ["mlp", "text_tied"])
-def test_a_step_never_reads_a_value_back(project, classifier, monkeypatch):
-    """Fake tensors have no values, so whatever would make a GPU wait raises on them."""
+def test_a_step_never_reads_a_value_back(project, classifier):
     models = {"backbone": str(project.root / "siglip"), "word_vectors": str(project.root / "bert")}
     regions = project.data / "visual_genome"
     data = DomainPair(
@@ -99,10 +119,8 @@ def test_a_step_never_reads_a_value_back(project, classifier, monkeypatch):
     stage.steps = 1
     data.setup("fit")
     batch = next(iter(data.train_dataloader()))
-    for module in (text_encoder, grounding):  # A GPU has its own GRU.
-        monkeypatch.setattr(module, "last_states", lambda _, p: p.data[p.sorted_indices, :8])
-    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        terms = stage.all_terms(apply_to_collection(batch, torch.Tensor, mode.from_tensor))
-        with pytest.raises(RuntimeError):
+    with NoReadingBack():
+        terms = stage.all_terms(batch)
+        with pytest.raises(AssertionError):
             terms["classification"][1].item()
     assert {"replay", "mmd_joint", "adversarial"} <= terms.keys()

@@ -109,7 +109,7 @@ def test_score_reads_a_zip_and_demands_each_question_once(project, tmp_path, cap
         (entries[1:], f"no prediction for {entries[0]['question_id']}"),
         (entries + entries[:1], "repeated or unknown"),
         ([{"answer": "yes"}], "prediction 1: give it a valid question_id"),
-        ([entry | {"answer": None} for entry in entries], "needs a valid `answer`"),
+        ([entry | {"answer": ["yes"]} for entry in entries], "needs a valid `answer`"),
     ):
         file.write_text(json.dumps(faulty))
         assert message in error_of(*arguments)

@@ -122,7 +122,7 @@ def test_a_sweep_continues_after_an_interruption(project, sweep_file, monkeypatc
     folders = [f"--data.source={project.data / 'vqa'}", f"--data.target={project.data / 'mine'}"]
     other = "--experiment", CONFIGS / "da_custom.yaml", "--output", sweep_file.parent / "other"
     best = run(*sweeping(project, sweep_file, 1, *folders), *other)["best"]
-    assert Path(best["checkpoint"]).parent.name == "da_small_0"
+    assert Path(best["checkpoint"]).parent.name == "da_custom_0"
 
 
 def test_trials_that_keep_failing_do_not_block_a_sweep(project, sweep_file, monkeypatch):

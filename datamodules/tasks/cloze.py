@@ -34,8 +34,8 @@ def fact_questions(name: str) -> list[list[str]]:
     *first, last = tokenise(name) or ["thing"]
     is_plural = last.endswith("s") and not last.endswith(("ss", "us"))
     counting = ["how", "many", *first, last if is_plural else pluralize(last)]
-    endings = [], ["are", "there"], ["are", "in", "the", "picture"]
-    return [["is", "there", "a", *first, last], *(counting + ending for ending in endings)]
+    endings = "", "are there", "are in the picture"
+    return [["is", "there", "a", *first, last], *(counting + ending.split() for ending in endings)]
 
 
 class ClozeSource:

@@ -1,4 +1,7 @@
-"""Losses between answer logits (B, answers) and the annotators' soft targets."""
+"""Losses between answer logits (B, answers) and the annotators' soft targets.
+
+Logits may have a first dimension for the members of a network, whose losses are averaged.
+"""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -16,8 +19,8 @@ def cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
     >>> cross_entropy(torch.zeros(1, 4), Targets(torch.tensor([[2]]), torch.ones(1, 1))).exp()
     tensor(4.)
     """
-    log_likelihood = logits.float().log_softmax(1).gather(1, targets.answers)
-    return -(targets.weights * log_likelihood).sum(1).mean()
+    log_likelihood = _of_answers(logits.float().log_softmax(-1), targets)
+    return -(targets.weights * log_likelihood).sum(-1).mean()
 
 
 def binary_cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
@@ -29,8 +32,12 @@ def binary_cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
     tensor(8.)
     """
     logits = logits.float()
-    rewarded = (targets.scores * logits.gather(1, targets.answers)).sum()
-    return (F.softplus(logits).sum() - rewarded) / len(logits)
+    rewarded = (targets.scores * _of_answers(logits, targets)).sum()
+    return (F.softplus(logits).sum() - rewarded) / logits.shape[:-1].numel()
+
+
+def _of_answers(values: Tensor, targets: Targets) -> Tensor:
+    return values.gather(-1, targets.answers.expand(*values.shape[:-1], -1))
 
 
 def only(answers: Tensor, logits: Tensor) -> Tensor:

@@ -47,10 +47,12 @@ class SoftLabels(nn.Module):
 
     def forward(self, logits: Tensor, targets: Targets) -> Tensor:
         softened, weights = self._shared(logits, targets, self.target_columns)
-        return -(weights @ self.labels * softened).sum(1).mean()
+        return -(weights @ self.labels * softened).sum(-1).mean()
 
     def _shared(self, logits: Tensor, targets: Targets, columns: Tensor) -> tuple[Tensor, Tensor]:
         """Over the shared answers: log-probabilities, and each question's weight on each."""
         logits = logits.float()
-        weights = torch.zeros_like(logits).scatter_add(1, targets.answers, targets.weights)
-        return (logits[:, columns] / self.temperature).log_softmax(1), weights[:, columns]
+        weights = logits.new_zeros(logits.shape[-2:]).scatter_add(
+            1, targets.answers, targets.weights
+        )
+        return (logits[..., columns] / self.temperature).log_softmax(-1), weights[:, columns]

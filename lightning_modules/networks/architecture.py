@@ -21,9 +21,8 @@ class Architecture:
         classifier: An MLP on the joint embedding, one of Noh et al.'s two baselines, or answers
             scored through the backbone's text tower.
         rows_from_words: Start each answer's output weights from its word vectors, not at random.
+        members: Text-tied: networks that train side by side, and whose logits are averaged.
         match_size: Text-tied: what the GRU is told of each word's match; 0 leaves it out.
-        glimpses: Text-tied: how many times the question attends over the regions.
-        content_keys: Text-tied: the attention also learns a projection of the regions.
         pointing: Text-tied: the weight of the words' matches in the attention.
         region_weight: Text-tied: the weight of the regions' own match with each answer.
         region_dropout: Text-tied: on whole regions, and on their own match.
@@ -40,9 +39,8 @@ class Architecture:
     input_dropout: float = 0.4
     classifier: Literal["mlp", "separable", "answer_embedding", "text_tied"] = "mlp"
     rows_from_words: bool = False
+    members: int = 1
     match_size: int = 64
-    glimpses: int = 1
-    content_keys: bool = False
     pointing: float = 1.0
     region_weight: float = 0.3
     region_dropout: float = 0.3
@@ -54,7 +52,7 @@ class Architecture:
         rates = (self.dropout, self.input_dropout, self.region_dropout)
         optional = (self.grid_size, self.match_size)
         if (
-            min(*sizes, self.glimpses) < 1
+            min(*sizes, self.members) < 1
             or min(optional) < 0
             or not all(0 <= rate < 1 for rate in rates)
         ):

@@ -1,5 +1,7 @@
 """Reading a question against an image, in the space that words and regions share."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,7 +10,7 @@ from datamodules.batches import Text
 from datamodules.devices import upload
 from datamodules.table import MAX_TOKENS
 from lightning_modules.networks.architecture import Architecture
-from lightning_modules.networks.layers import Dropout, block, compute_dtype
+from lightning_modules.networks.layers import Dropout
 from lightning_modules.networks.packed_gru import last_states, pack
 
 MATCH_FEATURES, POINTER_SIZE = 7, 64
@@ -43,32 +45,55 @@ def match_summary(matches: Tensor, places: Tensor, whole: Tensor) -> Tensor:
     return torch.cat([*levels, (2 * matches).softmax(-1) @ places], dim=-1)
 
 
-class MatchingReader(nn.Module):
-    """A GRU over frozen word vectors and each word's match with the image, added to the
-    frozen question encoder's vector."""
+class Reading(NamedTuple):
+    """All that is known of a question and its image before anything trained is used."""
 
-    directions: Tensor  # (words, region size): each word through the backbone's text tower
+    text: Text
+    words: Tensor  # (B, T, word size)
+    matches: Tensor  # (B, T, K)
+    summary: Tensor  # (B, T, MATCH_FEATURES)
+    regions: Tensor  # (B, K, size)
+    places: Tensor  # (B, K, 3)
+    image: Tensor  # (B, size): the largest region, which is the whole image
 
-    def __init__(
-        self, words: int, word_size: int, region_size: int, encoded: bool, sizes: Architecture
-    ) -> None:
+
+class WordTables(nn.Module):
+    """Two frozen vectors for each word: a language model's, and the text tower's."""
+
+    directions: Tensor
+
+    def __init__(self, words: int, word_size: int, region_size: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(words, word_size, padding_idx=0).requires_grad_(False)
         self.register_buffer("directions", torch.zeros(words, region_size, dtype=torch.float16))
-        self.dropout = Dropout(sizes.input_dropout)
+
+    def forward(self, text: Text, regions: Tensor, boxes: Tensor) -> Reading:
+        """With each question's own regions and boxes."""
+        places, dtype = positions(boxes), regions.dtype
+        whole = places[..., 2].argmax(1)
+        matches = F.embedding(text.tokens, self.directions).to(dtype) @ regions.mT / 2
+        words, summary = (
+            self.embedding(text.tokens).to(dtype),
+            match_summary(matches, places, whole),
+        )
+        image = regions[torch.arange(len(whole), device=whole.device), whole]
+        return Reading(text, words, matches, summary, regions, places, image)
+
+
+class MatchingReader(nn.Module):
+    """A GRU over each word and its match with the image, plus the frozen question encoder."""
+
+    def __init__(self, word_size: int, encoded: bool, sizes: Architecture) -> None:
+        super().__init__()
         self.match = _WordMatch(word_size, sizes.match_size) if sizes.match_size else None
         self.gru = nn.GRU(word_size + sizes.match_size, sizes.question_size)
         self.sentence = nn.Linear(word_size, sizes.question_size) if encoded else None
+        self.dropout = Dropout(sizes.input_dropout)
 
-    def words(self, text: Text, regions: Tensor) -> tuple[Tensor, Tensor]:
-        """Their vectors (B, T, size), and their matches (B, T, K) with regions (B, K, size)."""
-        dtype = compute_dtype(regions.device)
-        directions = F.embedding(text.tokens, self.directions).to(dtype)
-        return self.dropout(self.embedding(text.tokens).to(dtype)), directions @ regions.mT / 2
-
-    def forward(self, text: Text, words: Tensor, summary: Tensor) -> Tensor:
+    def forward(self, reading: Reading) -> Tensor:
+        text, words = reading.text, reading.words
         if self.match is not None:
-            words = torch.cat([words, self.match(words, summary)], dim=-1)
+            words = torch.cat([words, self.match(words, reading.summary)], dim=-1)
         question = last_states(self.gru, pack(words, text.lengths))
         if self.sentence is None or text.sentences is None:
             return question
@@ -88,36 +113,29 @@ class _WordMatch(nn.Module):
 
 
 class PointingAttention(nn.Module):
-    r"""Logits $g(q) \sum_t \beta_t(q)\, m_{tk} + u(q) \cdot key_k$ for each glimpse.
+    r"""Logits $g(q) \sum_t \beta_t(q)\, m_{tk} + u(q) \cdot p(box_k)$ over the regions.
 
-    In the first term the question picks some of its own words and looks where they match, so it
-    finds objects that no training question has named. A key is learnt from the region's box.
+    The question picks some of its own words, and looks where they match. Nothing is learnt about
+    the regions' content, so it finds objects that no training question has named.
     """
 
-    def __init__(self, word_size: int, region_size: int, sizes: Architecture) -> None:
+    def __init__(self, word_size: int, sizes: Architecture) -> None:
         super().__init__()
         size = sizes.attention_size
         self.place_keys = nn.Sequential(nn.Linear(3, size), nn.ReLU())
-        self.content_keys = block(region_size, size) if sizes.content_keys else None
         self.word_keys = nn.Linear(word_size, POINTER_SIZE, bias=False)
         self.order_keys = nn.Parameter(torch.zeros(2, MAX_TOKENS, POINTER_SIZE))
         self.parts, self.pointing = [size, POINTER_SIZE, 1], sizes.pointing
-        self.queries = nn.Linear(sizes.question_size, sizes.glimpses * sum(self.parts))
+        self.queries = nn.Linear(sizes.question_size, sum(self.parts))
 
-    def keys(self, regions: Tensor, places: Tensor) -> Tensor:
-        by_place = self.place_keys(places)
-        return by_place if self.content_keys is None else by_place + self.content_keys(regions)
-
-    def forward(
-        self, question: Tensor, text: Text, words: Tensor, matches: Tensor, keys: Tensor
-    ) -> Tensor:
-        """(B, glimpses, K), from what `MatchingReader` and `keys` give."""
-        queries = self.queries(question).unflatten(1, (-1, sum(self.parts)))
-        for_key, for_word, gain = queries.split(self.parts, dim=-1)
-        steps = torch.arange(words.shape[1], device=words.device)
-        to_end = upload(text.lengths, words.device)[:, None] - 1 - steps
+    def forward(self, question: Tensor, reading: Reading) -> Tensor:
+        """(B, K)."""
+        for_place, for_word, gain = self.queries(question)[:, None].split(self.parts, dim=-1)
+        steps = torch.arange(reading.words.shape[1], device=question.device)
+        to_end = upload(reading.text.lengths, question.device)[:, None] - 1 - steps
         order = self.order_keys[0, : len(steps)] + F.embedding(to_end.relu(), self.order_keys[1])
-        choice = for_word @ (self.word_keys(words) + order).mT / POINTER_SIZE**0.5
-        choice = choice.masked_fill(to_end[:, None] < 0, -torch.inf).softmax(-1)
-        by_key = (keys @ for_key.mT).mT / self.parts[0] ** 0.5
-        return self.pointing * (1 + gain) * (choice @ matches) + by_key
+        choice = (for_word * (self.word_keys(reading.words) + order)).sum(-1) / POINTER_SIZE**0.5
+        choice = choice.masked_fill(to_end < 0, -torch.inf).softmax(-1)
+        by_word = (choice[..., None] * reading.matches).sum(1)
+        by_place = (for_place * self.place_keys(reading.places)).sum(-1) / self.parts[0] ** 0.5
+        return self.pointing * (1 + gain[:, 0]) * by_word + by_place

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+CACHED_VALUES = 2**18
+
 
 def block(in_features: int, out_features: int) -> nn.Sequential:
     return nn.Sequential(
@@ -43,14 +45,13 @@ class Standardiser(nn.Module):
     def fit(self, sample: Tensor) -> None:
         mean = sample.mean(0)
         spread = (sample - mean).square().mean().sqrt()
-        self.scale = 1 / spread if spread > 1e-4 else torch.ones(())
+        self.scale = 1 / spread if spread > 1e-6 else torch.ones(())
         self.shift = -mean * self.scale
 
     def forward(self, features: Tensor) -> Tensor:
-        dtype = compute_dtype(features.device)
-        if dtype == torch.float32:
-            return features.to(dtype, copy=True).mul_(self.scale).add_(self.shift)
-        # As stored: that is finer than bfloat16, and half of float32's memory traffic.
-        with torch.autocast(features.device.type, enabled=False):
-            scales = self.scale.half().repeat(len(self.shift))
-            return torch.addcmul(self.shift.half(), features, scales).to(dtype)
+        """On a CPU a part at a time, so that the float32 values never leave the cache."""
+        standard = torch.empty_like(features, dtype=compute_dtype(features.device))
+        rows = max(CACHED_VALUES // features[0].numel(), 1) if features.is_cpu else len(features)
+        for part, result in zip(features.split(rows), standard.split(rows), strict=True):
+            result.copy_(part.to(torch.float32, copy=True).mul_(self.scale).add_(self.shift))
+        return standard

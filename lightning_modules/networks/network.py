@@ -37,6 +37,7 @@ class Network(nn.Module, ABC):
     def __init__(self, architecture: Architecture, schema: Schema, word_size: int) -> None:
         super().__init__()
         self.architecture, self.schema, self.word_size = architecture, schema, word_size
+        self.joint_size = architecture.fused_size
         self.standardiser = Standardiser(schema.features.region_size)
 
     @abstractmethod

@@ -18,7 +18,7 @@ from datamodules.devices import upload
 
 def pack(values: Tensor, lengths: np.ndarray) -> PackedSequence:
     """As pack_padded_sequence on (B, T, ...), which would make a GPU wait for its indices."""
-    order = np.argsort(-lengths, kind="stable")
+    order = torch.from_numpy(lengths).argsort(descending=True).numpy()
     step, rank = np.nonzero(np.arange(lengths.max())[:, None] < lengths[order])
     indices = order[rank] * values.shape[1] + step, order, np.argsort(order)
     places, *orders = (upload(index, values.device) for index in indices)

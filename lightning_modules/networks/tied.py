@@ -16,8 +16,8 @@ from lightning_modules.networks.classifiers import Encoding
 from lightning_modules.networks.grounding import (
     MatchingReader,
     PointingAttention,
-    match_summary,
-    positions,
+    Reading,
+    WordTables,
 )
 from lightning_modules.networks.layers import Dropout, block
 from lightning_modules.networks.network import Network
@@ -57,12 +57,48 @@ class Candidates(nn.Module):
         return F.linear(wanted, self.vectors.to(wanted.dtype)).float() + self.priors()
 
 
-class TiedNetwork(Network):
-    r"""Scores answers against $o = W h(e, q) + g(q)\,\mathrm{attended} + g'(q)\,\mathrm{image}$.
+class _Member(nn.Module):
+    r"""Gives $o = W h(e, q) + g(q)\,\mathrm{attended} + g'(q)\,\mathrm{image}$.
 
     The last two terms are regions as the backbone gave them, so they favour whatever word names
     what is there, trained on or not.
     """
+
+    def __init__(self, sizes: Architecture, size: int, word_size: int, encoded: bool) -> None:
+        super().__init__()
+        self.reader = MatchingReader(word_size, encoded, sizes)
+        self.attention = PointingAttention(word_size, sizes)
+        self.dropout, self.input_dropout = Dropout(sizes.dropout), Dropout(sizes.input_dropout)
+        self.region_dropout, self.region_weight = Dropout(sizes.region_dropout), sizes.region_weight
+        self.visual = block(size, sizes.fused_size)
+        self.question = block(sizes.question_size, sizes.fused_size)
+        self.hidden = block(sizes.fused_size + sizes.question_size, sizes.classifier_size)
+        self.output = nn.Linear(sizes.classifier_size, size)
+        self.gates = nn.Linear(sizes.question_size, 2)
+        for parameter in self.gates.parameters():
+            nn.init.zeros_(parameter)
+
+    def look(self, reading: Reading, bias: Tensor | float) -> tuple[Tensor, Tensor]:
+        """q, and its weights over the regions."""
+        reading = reading._replace(words=self.input_dropout(reading.words))
+        question = self.reader(reading)
+        logits = self.attention(self.input_dropout(question), reading).float() + bias
+        dropped = self.region_dropout(torch.ones_like(logits)) == 0
+        return question, logits.masked_fill(dropped, EXCLUDED).softmax(1)
+
+    def encode(self, question: Tensor, attended: Tensor, image: Tensor) -> Encoding:
+        visual = self.visual(self.dropout(attended))
+        joint = visual * self.question(self.input_dropout(question))
+        for_attended, for_image = (1 + self.gates(question)).chunk(2, dim=1)
+        return Encoding(for_attended * attended + for_image * image, question, visual, joint)
+
+    def wanted(self, encoding: Encoding) -> Tensor:
+        hidden = self.dropout(self.hidden(torch.cat([encoding.joint, encoding.question], dim=1)))
+        return self.output(hidden) + self.region_weight * self.region_dropout(encoding.attended)
+
+
+class TiedNetwork(Network):
+    """Members share the frozen tables. An encoding holds theirs side by side."""
 
     centre: Tensor  # Of the text tower's vectors, which all point roughly the same way
     added_offset: Tensor  # The prior of an added answer, in a list of up to `added_answers`
@@ -72,17 +108,10 @@ class TiedNetwork(Network):
         super().__init__(architecture, schema, word_size)
         sizes, size = architecture, schema.features.region_size
         encoded = schema.question_encoder is not None
-        self.text = MatchingReader(len(schema.words), word_size, size, encoded, sizes)
-        self.attention = PointingAttention(word_size, size, sizes)
-        self.dropout, self.input_dropout = Dropout(sizes.dropout), Dropout(sizes.input_dropout)
-        self.region_dropout = Dropout(sizes.region_dropout)
-        self.visual = block(sizes.glimpses * size, sizes.fused_size)
-        self.question = block(sizes.question_size, sizes.fused_size)
-        self.hidden = block(sizes.fused_size + sizes.question_size, sizes.classifier_size)
-        self.output = nn.Linear(sizes.classifier_size, size)
-        self.gates = nn.Linear(sizes.question_size, sizes.glimpses + 1)
-        for parameter in self.gates.parameters():
-            nn.init.zeros_(parameter)
+        self.text = WordTables(len(schema.words), word_size, size)
+        self._members = [_Member(sizes, size, word_size, encoded) for _ in range(sizes.members)]
+        self.members = nn.ModuleList(self._members)
+        self.joint_size *= sizes.members
         self.classifiers = nn.ModuleDict(
             {h: Candidates(len(a), size, sizes.prior_weight) for h, a in schema.answers.items()}
         )
@@ -98,44 +127,33 @@ class TiedNetwork(Network):
     def centred(self, text_vectors: Tensor) -> Tensor:
         return F.normalize(text_vectors.to(self.centre) - self.centre).half()
 
-    def _look(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Each question's regions, its glimpses' weights over them (B, glimpses + 1, K), and q.
-
-        The further glimpse is fixed on the largest region, which is the whole image.
-        """
-        shared = self.standardiser(batch.images.regions), positions(batch.images.boxes)
-        regions, places, keys = (
-            part.index_select(0, batch.placement.image)
-            for part in (*shared, self.attention.keys(*shared))
-        )
-        whole = places[..., 2].argmax(1)
-        words, matches = self.text.words(batch.text, regions)
-        question = self.text(batch.text, words, match_summary(matches, places, whole))
-        logits = self.attention(self.input_dropout(question), batch.text, words, matches, keys)
-        dropped = self.region_dropout(torch.ones_like(places[..., 0])) == 0
-        bias = EXCLUDED * dropped + (0 if batch.boxes is None else towards_boxes(batch))
-        fixed = whole[:, None, None] == torch.arange(places.shape[1], device=whole.device)
-        return regions, torch.cat([(logits + bias[:, None]).softmax(-1), fixed], dim=1), question
+    def _look(self, batch: Batch) -> tuple[Reading, Sequence[Tensor], Tensor]:
+        """With each member's q, and the weights of all (B, members, K)."""
+        regions = self.standardiser(batch.images.regions).index_select(0, batch.placement.image)
+        reading = self.text(batch.text, regions, batch.images.boxes[batch.placement.image])
+        bias = 0.0 if batch.boxes is None else towards_boxes(batch)
+        questions, weights = zip(*(one.look(reading, bias) for one in self._members), strict=True)
+        return reading, questions, torch.stack(weights, dim=1)
 
     def attention_weights(self, batch: Batch) -> Tensor:
-        return self._look(batch)[1][:, :-1].mean(1)
+        return self._look(batch)[2].mean(1)
 
     def encode(self, *batches: Batch) -> list[Encoding]:
         return list(map(self._encode, batches))
 
     def _encode(self, batch: Batch) -> Encoding:
-        regions, weights, question = self._look(batch)
-        views = weights.to(regions.dtype) @ regions
-        visual = self.visual(self.dropout(views[:, :-1].flatten(1)))
-        joint = visual * self.question(self.input_dropout(question))
-        shown = ((1 + self.gates(question))[:, None] @ views)[:, 0]
-        return Encoding(shown, question, visual, joint)
+        reading, questions, weights = self._look(batch)
+        attended = (weights.to(reading.regions.dtype) @ reading.regions).unbind(1)
+        parts = zip(self._members, questions, attended, strict=True)
+        each = [one.encode(question, seen, reading.image) for one, question, seen in parts]
+        return Encoding(*(torch.cat(field, dim=1) for field in zip(*each, strict=True)))
 
     def wanted(self, encoding: Encoding) -> Tensor:
-        """The vector o that answers are scored against."""
-        hidden = self.dropout(self.hidden(torch.cat([encoding.joint, encoding.question], dim=1)))
-        shown = self.architecture.region_weight * self.region_dropout(encoding.attended)
-        return self.output(hidden) + shown
+        """The vector o (B, size). In training it is (members, B, size), for each to learn alone."""
+        shares = zip(*(field.chunk(len(self._members), dim=1) for field in encoding), strict=True)
+        pairs = zip(self._members, shares, strict=True)
+        each = torch.stack([one.wanted(Encoding(*share)) for one, share in pairs])
+        return each if self.training else each.mean(0)
 
     def classify(self, encoding: Encoding, head: str = ANSWER_HEAD) -> Tensor:
         return self.classifiers[head](self.wanted(encoding))

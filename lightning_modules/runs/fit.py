@@ -4,6 +4,7 @@ import logging
 import math
 import shutil
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,8 @@ class Fit(Command):
             lambda: int(self.config.seed_everything)
         )
         folder = resumed.parent if resumed else self.ranks.from_first(self._new_run_folder)
-        self.ranks.from_first(lambda: [part.save_into(folder) for part in parts])
+        for part in parts:
+            self.ranks.from_first(partial(part.save_into, folder))
         self.ranks.from_first(lambda: (folder / FINISHED).unlink(missing_ok=True))
         start = resumed
         for key, stage, part in earlier:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -30,9 +31,11 @@ def entries(file: File, others: Mapping[str, File]) -> Iterator[Entry]:
 
 
 def _from_npz(file: File) -> Features:
-    with np.lib.npyio.NpzFile(_content(file)) as arrays:
-        if sum(member.file_size for member in arrays.zip.infolist()) > MAX_ROW_BYTES:  # type: ignore[union-attr]
+    with ZipFile(content := _content(file)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_ROW_BYTES:
             raise ValueError(TOO_LARGE)
+    content.seek(0)
+    with np.load(content) as arrays:
         regions, boxes = _first(arrays, "x", "features"), _first(arrays, "bbox", "boxes")
         extent = arrays["image_w"], arrays["image_h"]
     return from_regions(regions if len(regions) == len(boxes) else regions.T, boxes, extent)

@@ -22,7 +22,7 @@ def entries(file: File) -> Iterator[Entry]:
     except (ValueError, TypeError, AttributeError, EOFError) as error:
         raise InputError(f"{index} is no dict of ids to rows: {error}. Replace it.") from error
     try:
-        with file.open() as stream, h5py.File(stream) as content:
+        with file.open() as opened, h5py.File(opened) as content:
             arrays = content["image_features"], content["spatial_features"]
             spans = content.get("pos_boxes")
             for row, name in rows:

@@ -63,8 +63,9 @@ class Job(NamedTuple):
 def run_all(jobs: Iterable[Job], processes: int | None) -> dict[Job, dict[str, Any]]:
     """Small models train faster side by side than on several threads each."""
     distinct: Sequence[Job] = list(dict.fromkeys(jobs))
-    processes = processes or (1 if torch.cuda.is_available() else min(os.cpu_count() or 1, 8))
-    threads = max((os.cpu_count() or 1) // processes, 1)
+    cores = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+    processes = processes or (1 if torch.cuda.is_available() else min(cores, 8))
+    threads = max(cores // processes, 1)
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(processes, context, torch.set_num_threads, (threads,)) as pool:
         results = tqdm(pool.map(Job.run, distinct), "Runs", len(distinct))

@@ -17,3 +17,11 @@ def has_bf16(device: torch.device) -> bool:
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if has_bf16(device) else torch.float32
+
+
+def fastest_precision(device: torch.device) -> str:
+    """For training, where Lightning scales the loss as float16 needs."""
+    if has_bf16(device):
+        return "bf16-mixed"
+    has_tensor_cores = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7
+    return "16-mixed" if has_tensor_cores else "32-true"

@@ -157,7 +157,7 @@ class QuestionEncoder(TextModel):
             )
 
     def _spelled(self, text: str) -> str:
-        return text.lower().rstrip("?. ") + "?"
+        return " ".join(text.lower().split()).rstrip("?. ") + "?"
 
     def _pieces(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, max_length=MAX_PIECES, truncation=True)["input_ids"]

@@ -91,6 +91,7 @@ for arguments in json.loads(sys.argv[1]):
 def test_every_method_trains_and_results_match_one_ranks(project, adapted, tmp_path, monkeypatch):
     fits = [project.adaptation(method=method) for method in ("dann", "adda", "wdgrl", "sdt")]
     fits += [project.transferring(base=base) for base in ("transfer_oov", "transfer_mixed")]
+    fits += [project.open_adaptation("--model.replay=0.5")]
     baselines = ("standard", "answer_embedding", "separable", "description_only", "wordnet_only")
     fits += [project.transferring(overlay=f"baselines/{name}") for name in baselines]
     places = f"--data.cache_dir={tmp_path / 'cache'}", f"--trainer.default_root_dir={tmp_path}/runs"

@@ -172,9 +172,9 @@ def records_from(
 
 def as_text(value: object) -> str:
     """A cell's text. JSON numbers and booleans are kept as JSON spells them."""
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         raise ValueError(f"{json.dumps(value)[:80]} must be plain text.")
-    if not isinstance(value, str | int | float | None):
+    if value is not None and not isinstance(value, (str, int, float)):
         raise ValueError(f"Excel holds a cell as {value}. Format it as text and type it again.")
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
     if len(text) > MAX_TEXT_LENGTH:

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Literal
 
 from datamodules.scoring.normalise import VIZWIZ_REPAIRS, normalise, trim
@@ -41,7 +41,7 @@ class Rule:
     unanimous: Spelling | None = None
 
     def _compared(self, answers: Sequence[str]) -> tuple[Spelling, list[str]]:
-        if self.unanimous and len(agreed := set(map(self.unanimous, answers))) == 1:
+        if self.unanimous and len(agreed := set(map(self.unanimous, set(answers)))) == 1:
             return self.unanimous, list(agreed) * len(answers)
         return self.prediction, list(map(self.reference, answers))
 
@@ -75,7 +75,20 @@ class Rule:
         return best, worth[best] / len(answers)
 
 
-_remembered = lru_cache(maxsize=1 << 18)
+class _Spellings(dict[str, str]):
+    """A lookup here takes half the time of one in functools' caches."""
+
+    def __init__(self, spell: Spelling) -> None:
+        self.spell = spell
+
+    def __missing__(self, answer: str) -> str:
+        if len(self) > 1 << 19:
+            self.clear()
+        return self.setdefault(answer, self.spell(answer))
+
+
+def _remembered(spell: Spelling) -> Spelling:
+    return _Spellings(spell).__getitem__
 
 
 @_remembered

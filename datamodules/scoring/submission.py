@@ -1,7 +1,7 @@
 """Scoring a submission file against an annotation file, without loading torch."""
 
 import json
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from types import NoneType
@@ -72,7 +72,7 @@ def _in_order_of(
     records: Sequence[Record], entries: list[dict[str, Any]], layout: type[Dataset], path: Path
 ) -> list[dict[str, Any]]:
     """One entry for each record, as the official scripts demand."""
-    waiting: dict[Hashable, deque[dict[str, Any]]] = defaultdict(deque)
+    waiting: dict[Hashable, list[dict[str, Any]]] = defaultdict(list)
     for number, entry in enumerate(entries, 1):
         try:
             waiting[layout.key(entry)].append(entry)
@@ -80,7 +80,7 @@ def _in_order_of(
             needed = " and ".join(layout.entry(records[0]))
             raise InputError(f"{path}, prediction {number}: give it a valid {needed}.") from error
     keys = [layout.key(layout.entry(record)) for record in records]
-    ordered = [waiting[key].popleft() if waiting[key] else None for key in keys]
+    ordered = [waiting[key].pop(0) if waiting[key] else None for key in keys]
     missing = [key for key, entry in zip(keys, ordered, strict=True) if entry is None]
     surplus = [key for key, rest in waiting.items() if rest]
     if missing or surplus:

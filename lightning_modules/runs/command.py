@@ -20,7 +20,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException, SI
 
 from datamodules.base import FeatureDataModule
 from datamodules.errors import InputError, program
-from datamodules.hardware import best_device, has_bf16
+from datamodules.hardware import best_device, fastest_precision
 from datamodules.memory import keep_freed_memory
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.runs.arguments import one_line, tidied
@@ -156,7 +156,7 @@ def _complete(trainer: Any) -> None:
     """Fill in this project's defaults, and refuse the settings that its training cannot follow."""
     if trainer.precision is None:
         device = torch.device("cpu") if trainer.accelerator == "cpu" else best_device()
-        trainer.precision = "bf16-mixed" if has_bf16(device) else "32-true"
+        trainer.precision = fastest_precision(device)
     if str(trainer.precision) not in ("32", "32-true", "bf16", "bf16-mixed", "16-mixed"):
         raise InputError("Set trainer.precision to 32-true, bf16-mixed or 16-mixed.")
     if trainer.devices == "auto" and trainer.strategy == "auto":

@@ -30,7 +30,9 @@ def entries(file: File) -> Iterator[Entry]:
 
 def parse_row(line: bytes) -> Features:
     """The layout is told from the number of columns."""
-    cells = line.rstrip(b"\r\n").split(b"\t")[1:]
+    name, *cells = line.rstrip(b"\r\n").split(b"\t")
+    if not name.strip():
+        raise ValueError("it has no image id")
     if len(cells) == 9:  # LXMERT has the height first, and then four columns of classes.
         cells = [cells[1], cells[0], *cells[6:]]
     match cells:

@@ -187,9 +187,9 @@ class FeatureDataModule(LightningDataModule, ABC):
         names, store = sorted(self.training_images()), self.training_store
         rows = store.rows_of(names[:: math.ceil(len(names) / STATISTICS_IMAGES)])
         store.read_ahead(rows)
-        places = np.concatenate([store.starts[row] + np.arange(store.counts[row]) for row in rows])
-        regions = np.asarray(store.regions)[places[:: 1 + len(places) // STATISTICS_REGIONS]]
-        return torch.from_numpy(regions).float(), torch.from_numpy(store.grid_means(rows)).float()
+        images = store.gather(rows)
+        regions = images.regions.cpu()[images.present]
+        return regions[:: 1 + len(regions) // STATISTICS_REGIONS].float(), images.grid.float()
 
     @property
     def batches_per_epoch(self) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -44,6 +45,8 @@ def download(
     for name, url in {url.rpartition("/")[2]: url for url in urls}.items():
         url = f"{mirror.rstrip('/')}/{name}" if mirror else url
         if (folder / name).exists():
+            if name.endswith(".zip") and not zipfile.is_zipfile(folder / name):
+                raise InputError(f"{folder / name} is cut short. Delete it, and run this again.")
             log.info("%12s  %s", "present", name)
         elif remote := Remote.at(url):
             log.info("%9.1f MB  %s", remote.size / 1e6, url)

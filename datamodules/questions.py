@@ -16,6 +16,7 @@ from datamodules.examples import Examples, QuestionExamples
 from datamodules.features.store import FeatureStore
 from datamodules.readers.dataset import SPLITS, Dataset, Split
 from datamodules.readers.detect import as_dataset
+from datamodules.readers.folder import Folder
 from datamodules.splits import (
     also_in,
     answered_with,
@@ -154,6 +155,15 @@ class QuestionDataModule(FeatureDataModule):
 
     def check(self) -> None:
         self.check_images(self.dataset, self._fit_images())
+        self._require_distinct_images()
+
+    def _require_distinct_images(self) -> None:
+        """A store may know train/0.jpg as 0, which test/0.jpg would then pass for."""
+        if isinstance(self.dataset, Folder) and self.dataset.features:
+            tables = [self.table(split) for split in SPLITS if self.dataset.annotations(split)]
+            store = FeatureStore(self.dataset.features)
+            names = {name for table in tables for name in table.image.used()}
+            store.rows_of(sorted(filter(store.may_hold, names)))
 
     def evaluation_images(self) -> set[str]:
         """The images of every question that chooses, tunes or scores a model."""
@@ -238,6 +248,7 @@ class QuestionDataModule(FeatureDataModule):
 
     def examples_for(self, table: Table, part: str) -> QuestionExamples:
         """For any questions. Features that training did not need are extracted as `part`."""
+        self._require_distinct_images()
         store = self.store_for(self.dataset, table.image.used(), part)
         return self._examples(table, store, self.schema, ANSWER_HEAD)
 

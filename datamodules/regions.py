@@ -89,6 +89,12 @@ class RegionDataModule(FeatureDataModule):
         }
 
     def check(self) -> None:
+        given = self.vqa and self.vqa.features
+        if given and not self.visual_genome.features and FeatureStore(given).spec.is_imported:
+            raise InputError(
+                f"{given} has imported features, and the regions need the same kind. Give their "
+                "store as --data.visual_genome.features."
+            )
         log.info("Visual Genome: %s", json.dumps(self.summary(), indent=2))
         self.check_images(self.visual_genome, self.corpus.images)
 

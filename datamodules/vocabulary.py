@@ -25,6 +25,7 @@ class Schema:
     question_tokens: int
     question_encoder: str | None = None
     question_encoder_weights: str | None = None
+    question_encoder_size: int = 0
 
     @classmethod
     def from_dict(cls, plain: dict[str, Any]) -> "Schema":

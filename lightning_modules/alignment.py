@@ -57,7 +57,7 @@ class SeparateAlignment(SharedAlignment):
         for module in self.network.modules():
             if isinstance(module, nn.Dropout):
                 module.p = 0.0
-        self.network.classifiers.requires_grad_(False)
+        self.network.freeze_after_encoding()
         self.source_network = copy.deepcopy(self.network).requires_grad_(False).eval()
 
     def terms(self, batch: tuple[Batch, Batch]) -> Terms:

@@ -22,6 +22,14 @@ def ensemble_of(
     """With `answers` as further candidates, or with `choices` as the only ones."""
     first = checkpoints[0]
     _require_alike(checkpoints)
+    spellings: dict[str, str] = {}
+    for choice in choices:
+        if (
+            other := spellings.setdefault(PLAIN.identity(choice), choice)
+        ).lower() != choice.lower():
+            raise InputError(
+                f"The choices {other!r} and {choice!r} count as one answer. Reword one."
+            )
     tower = TextTower(backbone or first.schema.features.backbone, cache)
     for checkpoint in checkpoints:
         known = checkpoint.network.schema.answers[ANSWER_HEAD]

@@ -78,5 +78,6 @@ def require_same_sizes(network: Network, start: Checkpoint) -> None:
             setting = "data.word_vectors" if name == "word_size" else f"model.network.{name}"
             raise InputError(
                 f"{start.path} has a {name} of {value}, but this run has {wanted[name]}. "
-                f"Set {setting} as it was for that checkpoint."
+                f"Set {setting} as it was for that checkpoint, or take its own sizes with "
+                "--model.network null."
             )

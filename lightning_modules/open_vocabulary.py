@@ -24,7 +24,7 @@ def fitting(architecture: Architecture, schema: Schema, data: FeatureDataModule)
         return architecture
     message = "%s has no SigLIP text tower, so this model answers from a fixed list"
     log.warning(message, schema.features.backbone)
-    return replace(architecture, classifier="mlp", rows_from_words=True)
+    return replace(architecture, classifier="mlp", rows_from_words=True, members=1)
 
 
 def open_schema(schema: Schema, start: Checkpoint | None) -> Schema:
@@ -38,8 +38,13 @@ def with_question_encoder(schema: Schema, data: FeatureDataModule) -> Schema:
     """The model that gives the word vectors, unless they are random or from a file."""
     if data.word_vectors is None or Path(data.word_vectors).is_file():
         return schema
-    weights = QuestionEncoder(data.word_vectors, data.cache).weights
-    return replace(schema, question_encoder=data.word_vectors, question_encoder_weights=weights)
+    encoder = QuestionEncoder(data.word_vectors, data.cache)
+    return replace(
+        schema,
+        question_encoder=encoder.name,
+        question_encoder_weights=encoder.weights,
+        question_encoder_size=encoder(["what"]).shape[1],
+    )
 
 
 @torch.no_grad()

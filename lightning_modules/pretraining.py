@@ -42,6 +42,10 @@ class Pretraining(Stage):
 
     def data_from(self, data: FeatureDataModule) -> FeatureDataModule:
         if isinstance(data, OOVDataModule):
+            if data.new_words:
+                raise InputError(
+                    "data.new_words needs ClozePretraining: use configs/open_oov.yaml."
+                )
             return data.regions
         if not isinstance(data, VisualGenomeDataModule):
             raise InputError("Pretraining needs a VisualGenomeDataModule or an OOVDataModule.")

@@ -60,3 +60,9 @@ def test_one_table_trains_and_tests(project, mine):
     write_csv(table := mine / "everything.csv", read_csv(mine / "train.csv"))
     checkpoint = project.adapt(f"--data.target={table}", method="target_only")
     assert run("test", "--ckpt_path", checkpoint)["questions"] == 4 * 3
+
+
+def test_a_table_named_test_is_scored_whole_and_a_csv_wins_over_its_workbook(adapted, mine):
+    (mine / "test.xlsx").touch()
+    for target in (mine, mine / "test.csv"):
+        assert run("test", "--ckpt_path", adapted, f"--data.target={target}")["questions"] == 35

@@ -69,11 +69,12 @@ def test_fit_test_and_predict(project, name):
     assert submission and all(isinstance(entry["answer"], str) for entry in submission)
 
 
+@pytest.mark.parametrize("base", ["adaptation", "open_adaptation"])
 @pytest.mark.parametrize("method", ["dann", "adda", "wdgrl"])
-def test_an_unsupervised_stage_trains_each_of_its_parameters(project, method, tmp_path):
+def test_an_unsupervised_stage_trains_each_of_its_parameters(project, base, method, tmp_path):
     stage = yaml.safe_load((CONFIGS / "methods" / f"{method}.yaml").read_text())["align_model"]
     (file := tmp_path / "alone.yaml").write_text(yaml.safe_dump({"model": stage}))
-    base = project.adaptation()
+    base = getattr(project, base)()
     assert run("fit", base[0], f"--config={file}", *base[1:], CHECKED).exists()
 
 

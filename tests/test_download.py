@@ -80,6 +80,10 @@ def test_dropped_connections_resume_and_the_size_comes_first(server, tmp_path, c
     server.starts.clear()
     run("download", "vizwiz", server.mirror, "--output", tmp_path)
     assert not server.starts
+    (tmp_path / "val.zip").write_bytes(server.files["val.zip"][:100])
+    assert "val.zip is cut short" in error_of(
+        "download", "vizwiz", server.mirror, "--output", tmp_path
+    )
 
 
 @pytest.mark.parametrize("then", ["resumes", "knows no ranges", "has a new version"])

@@ -235,3 +235,35 @@ def test_the_published_samples(real_data, tmp_path):
     [row] = store.rows_of(["COCO_val2014_000000058350.jpg"])
     published = np.load(real_data / "features" / "COCO_val2014_000000058350.jpg.npz")
     assert store.image(row).regions == pytest.approx(published["x"], rel=1e-3, abs=1e-4)
+
+
+def test_a_second_import_neither_overwrites_nor_deletes_other_work(tmp_path):
+    store, images = tmp_path / "store.h5", drawn([1, 2, 3])
+    with write_tsv(cut := tmp_path / "cut.tsv", images).open("a") as file:
+        file.write("4\t640")
+    assert "line 4" in error_of("import-features", cut, "--output", store)
+    other = write_tsv(tmp_path / "other.tsv", {1: images[3]})
+    run("import-features", other, "--output", store)
+    assert len(list(tmp_path.glob("*.partial"))) == 1
+    again = "import-features", cut, "--output", store, "--skip_unreadable"
+    assert "other features for 1" in error_of(*again)
+    run(*again, "--replace")
+    assert FeatureStore(store).counts.tolist() == [1, 2, 3] and not any(tmp_path.glob("*.partial"))
+
+
+def test_images_of_one_name_in_two_splits_do_not_share_features(project, tmp_path):
+    run(
+        "import-features",
+        write_tsv(tmp_path / "f.tsv", drawn([1] * 4)),
+        "--output",
+        tmp_path / "f.h5",
+    )
+    (mine := tmp_path / "mine").mkdir()
+    for split, numbers in {"train": (1, 2), "val": (3, 4), "test": (1,)}.items():
+        generated.write_csv(
+            mine / f"{split}.csv", [[f"{split}/{n}.jpg", "q", "a"] for n in numbers]
+        )
+    options = f"--data.target={mine}", f"--data.target.features={tmp_path / 'f.h5'}"
+    assert "test/1.jpg, train/1.jpg" in error_of(
+        "fit", *project.adaptation(*options, method="target_only")
+    )

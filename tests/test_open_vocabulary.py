@@ -14,7 +14,7 @@ from PIL import Image
 from pytorch_lightning import Callback
 from sklearn.calibration import calibration_curve
 
-from datamodules import ClozeDataModule, DomainPair
+from datamodules import ClozeDataModule, DomainPair, InputError
 from datamodules.scoring.reliability import calibration_error
 from datamodules.text_models import QuestionEncoder, TextTower
 from lightning_modules import Answerer
@@ -179,6 +179,8 @@ def test_answers_choices_and_abstaining_on_the_command_line(tied, image, tmp_pat
     assert "Okapi" in lines("--answers", words, "--top", 1000)
     assert sorted(lines("--choices", words)) == ["None", "Okapi", "Red"]
     assert sorted(lines("--choices", "red", "sky blue")) == ["red", "sky blue"]
+    with pytest.raises(InputError, match="count as one answer"):
+        lines("--choices", "two", "2")
     assert lines("--abstain_below", 1) == ["sure: no answer has a probability of 1.0."]
 
     table, best = image.parents[1] / "test.csv", Answerer(tied).ask(image, QUESTION)
@@ -274,3 +276,9 @@ def test_the_page_of_predictions_stands_alone_and_keeps_text_as_text(project, tm
     kinds = Counter(re.findall(r'<li class="([^"]*)"', page))
     assert kinds.total() == 34 and kinds["wrong unseen"] >= 1
     assert kinds["right"] == round(run("test", "--ckpt_path", checkpoint)["overall"] * 0.34)
+
+
+def test_a_checkpoint_of_the_papers_network_can_start_the_last_stage(project, adapted):
+    start = f"--model.start_from={adapted}", f"--data.backbone={project.backbone}"
+    glove = f"--data.word_vectors={project.root / 'glove.txt'}"
+    assert run("fit", *project.open_adaptation(*start, glove, "--model.network=null")).exists()

@@ -1,7 +1,9 @@
 """Decoding a photograph into the square of pixels that a backbone takes."""
 
+import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from zipfile import BadZipFile
 
@@ -15,27 +17,35 @@ from datamodules.files import File
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 # Not all that Pillow knows: it would hand an EPS file, which is a program, to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
+LARGE_PIXELS = 2**23
+_ONE_AT_A_TIME = (
+    threading.Lock()
+)  # A pool of threads, each with a large image, would fill the memory.
 _DAMAGE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError, BadZipFile, zlib.error)
 
 
 def read_pixels(file: File, size: int, resample: int) -> np.ndarray:
     """The upright image as (size, size, 3) bytes: stretched, so that no edge is cropped away."""
-    return np.asarray(_upright(file, 2 * size).resize((size, size), resample))
+    with _upright(file, 2 * size) as picture:
+        return np.asarray(picture.resize((size, size), resample))
 
 
 def read_picture(file: File, size: int) -> Image.Image:
     """The upright image, to show: within size x size, and without its metadata."""
-    (picture := _upright(file, size)).thumbnail((size, size))
+    with _upright(file, size) as picture:
+        picture.thumbnail((size, size))
     picture.info.clear()
     return picture
 
 
-def _upright(file: File, least_size: int) -> Image.Image:
+@contextmanager
+def _upright(file: File, least_size: int) -> Iterator[Image.Image]:
     try:
         with file.open() as stream, Image.open(stream, formats=_FORMATS) as image:
             # A JPEG can decode at a fraction of its size, several times faster.
             image.draft("RGB", (least_size, least_size))
-            return _to_rgb(ImageOps.exif_transpose(image))
+            with _ONE_AT_A_TIME if image.width * image.height > LARGE_PIXELS else nullcontext():
+                yield _to_rgb(ImageOps.exif_transpose(image))
     except UnidentifiedImageError as error:
         raise InputError(f"{file} is not an image in a known format") from error
     except _DAMAGE as error:

@@ -23,20 +23,25 @@ from datamodules.files import File, walk
 log = logging.getLogger(__name__)
 
 _TSV = re.compile(r".*\.tsv(\.\d+)?")  # Bottom-up's shards end in their number.
-_DAMAGE = (ValueError, TypeError, LookupError, EOFError, ArithmeticError, MemoryError)
 _ARCHIVE_DAMAGE = (BadZipFile, zlib.error)
 
 
 def import_features(
-    inputs: Sequence[Path], /, output: Path, name: str = "imported", skip_unreadable: bool = False
+    inputs: Sequence[Path],
+    /,
+    output: Path,
+    name: str = "imported",
+    skip_unreadable: bool = False,
+    replace: bool = False,
 ) -> None:
     """Stream features that you already have into an HDF5 feature store.
 
     Args:
         inputs: TSV, HDF5, .npz or .npy files, or folders or zip archives of them.
-        output: The store. An existing one gains the images that are new or have changed.
+        output: The store. An existing one gains the images that are new.
         name: Says what made the features. Stores and checkpoints fit only if their names agree.
         skip_unreadable: Finish the store without the damaged rows, instead of stopping at the end.
+        replace: Overwrite the images that the store has with other features.
     """
     files = _files(inputs, output)
     with locked(output):
@@ -47,7 +52,14 @@ def import_features(
             raise InputError(f"{cause}. Give TSV, HDF5, .npz or .npy files in a known layout.")
         spec = FeatureSpec(name, name, [], 0, size, size)
         if output.exists():
-            spec.require(FeatureStore(output).spec, output, "this import")
+            spec.require((old := FeatureStore(output)).spec, output, "this import")
+            stored = zip(old.names, old.stamps, strict=True)
+            changed = [name for name, stamp in stored if name in plan and plan[name].stamp != stamp]
+            if changed and not replace:
+                raise InputError(
+                    f"{output} has other features for {some_of(changed)}. Datasets can share "
+                    "ids: choose another --output, or add --replace to overwrite them."
+                )
 
         def produce(names: list[str]) -> Iterator[tuple[str, Features]]:
             pending = set(names)
@@ -62,7 +74,8 @@ def import_features(
     if faults and not skip_unreadable:
         raise InputError(
             f"{some_of(listed, shown=10)}. Repair that and run the same command again, or add "
-            f"--skip_unreadable. The features of the other {len(plan):,} images are kept."
+            f"--skip_unreadable. The features of the other {len(plan):,} images are kept; to add "
+            "repaired rows to them takes as much free disk again."
         )
     for fault in listed:
         log.warning("Left out %s", fault)
@@ -76,7 +89,7 @@ def _survey(files: Mapping[str, File]) -> tuple[dict[str, Planned], int, dict[st
     for entry in _entries(files, "Checking"):
         try:
             features = entry.load()
-        except (*_DAMAGE, *_ARCHIVE_DAMAGE) as error:
+        except Exception as error:  # NumPy, zipfile and h5py each have many ways to meet damage.
             reason = f"{error} is missing" if isinstance(error, KeyError) else error
             faults[entry.place] = f"cut short or damaged ({reason})"
         else:

@@ -19,7 +19,7 @@ from datamodules.devices import copied_to, upload
 from datamodules.errors import InputError, some_of
 from datamodules.features.spec import Features, FeatureSpec
 from datamodules.files import File
-from datamodules.mapped import mapped, will_need
+from datamodules.mapped import RunReader, mapped
 
 FORMAT = "vqa-transfer-features"
 FORMAT_VERSION = 2
@@ -27,7 +27,7 @@ _ARRAYS = ("regions", "boxes", "grid", "grid_mean", "written")
 
 
 class FeatureStore:
-    """A store mapped into memory: the system pages in only what a batch touches.
+    """A store on disk, of which only what a batch needs is read.
 
     Args:
         path: The HDF5 file.
@@ -47,6 +47,7 @@ class FeatureStore:
                 self.counts: np.ndarray = file["region_counts"][:]
                 self.written: np.ndarray = file["written"][:]
                 self.arrays = {key: mapped(stream, file[key]) for key in _ARRAYS}
+                self._reader = RunReader(stream, self.arrays["regions"])
         except (OSError, KeyError) as error:
             raise InputError(
                 f"{path} is not a readable feature store ({error}). Run `cli.py extract` anew."
@@ -67,7 +68,11 @@ class FeatureStore:
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned loader worker maps the file itself."""
-        return {key: value for key, value in vars(self).items() if key not in (*_ARRAYS, "arrays")}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in (*_ARRAYS, "arrays", "_reader")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if stamp(state["path"]) != state["_version"]:
@@ -102,6 +107,9 @@ class FeatureStore:
             self._matched[name] = self._rows[fitting[0]] if len(fitting) == 1 else -1
         return self._matched[name]
 
+    def may_hold(self, name: str) -> bool:
+        return self._row_of(name) >= 0
+
     def absent(self, names: Sequence[str]) -> list[str]:
         """The names that fit no stored image, or several, or one that another name fits too."""
         rows = list(map(self._row_of, names))
@@ -117,7 +125,7 @@ class FeatureStore:
         if absent := self.absent(names):
             raise InputError(
                 f"{self.path} has no features, or no single match, for {some_of(absent)}. "
-                "Extract or import the features of all of the dataset's images into it."
+                "Add all of the dataset's images to it, under names that tell them apart."
             )
         return np.array(list(map(self._row_of, names)), dtype=np.int64)
 
@@ -141,8 +149,7 @@ class FeatureStore:
     def read_ahead(self, rows: np.ndarray) -> None:
         """Have the system fetch these images from the disk while the present step runs."""
         if self._resident is None:
-            starts = self.starts[rows := np.unique(rows)]
-            will_need(self.regions, starts, starts + self.counts[rows])
+            self._reader.will_need(self.starts[rows := np.unique(rows)], self.counts[rows])
 
     def gather(self, rows: np.ndarray) -> Images:
         """The given images, padded to the largest region count among them."""
@@ -151,11 +158,12 @@ class FeatureStore:
         present = positions < counts
         index = np.where(present, self.starts[rows, None] + positions, 0)
         if self._resident is None:
-            regions = torch.from_numpy(np.asarray(self.regions).take(index, axis=0))
+            regions = torch.from_numpy(
+                self._reader.padded(self.starts[rows], counts[:, 0], len(positions))
+            )
         else:
-            regions = self._resident[upload(index, self._resident.device)]
-        if not present.all():
-            regions *= upload(present[..., None], regions.device)
+            places, kept = (upload(a, self._resident.device) for a in (index, present[..., None]))
+            regions = self._resident[places] * kept
         return Images(
             regions=regions,
             boxes=torch.from_numpy(np.asarray(self.boxes).take(index, axis=0)),

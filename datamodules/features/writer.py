@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +62,11 @@ def fill_store(
     if finish and not faults:
         writer.partial.replace(path)
         for leftover in unfinished_stores(path):
-            leftover.unlink()
+            other = FeatureStore(leftover, unfinished=True)
+            # Another command's work stays, unless this store now has it all.
+            if plan.keys() >= set(compress(other.names, other.written)):
+                del other  # Windows cannot delete a mapped file.
+                leftover.unlink()
     return faults
 
 
@@ -85,7 +90,8 @@ class StoreWriter:
                 _lay_out(temporary, spec, plan)
         store = FeatureStore(self.partial, unfinished=True)
         self._rows = {name: row for row, name in enumerate(plan)}
-        self._starts, self._written, self._arrays = store.starts, store.written, store.arrays
+        self._starts, self._written = store.starts, store.written
+        self._layout = {key: (a.offset, a.strides[0], a.dtype) for key, a in store.arrays.items()}
         self._file = self.partial.open("r+b")
         self._unsaved: list[int] = []
         self._unsaved_bytes = 0
@@ -115,9 +121,9 @@ class StoreWriter:
             self.save()
 
     def _put(self, key: str, row: int, values: np.ndarray) -> None:
-        array = self._arrays[key]
-        self._file.seek(array.offset + int(row) * array.strides[0])
-        self._unsaved_bytes += self._file.write(values.astype(array.dtype, copy=False).tobytes())
+        offset, stride, kind = self._layout[key]
+        self._file.seek(offset + int(row) * stride)
+        self._unsaved_bytes += self._file.write(values.astype(kind, copy=False).tobytes())
 
     def save(self) -> None:
         """Mark rows as written only once their features are on the disk."""

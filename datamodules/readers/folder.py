@@ -2,6 +2,7 @@
 
 import ast
 import json
+import logging
 import posixpath
 import re
 import unicodedata
@@ -16,6 +17,8 @@ from datamodules.files import File
 from datamodules.readers.dataset import SPLITS, Dataset, Record, Split
 from datamodules.readers.rows import SUFFIXES, place, read_rows
 from datamodules.scoring.rules import PLAIN, plain_spelling
+
+log = logging.getLogger(__name__)
 
 MAX_TEXT_LENGTH = 2000
 MAX_ANSWERS = 100
@@ -56,11 +59,13 @@ class Folder(Dataset):
         """The file that holds each split."""
         found = [self.root] if self.root.is_file() else _tables_in(self.root)
         named: dict[Split, Path] = {}
-        for path in found if self.root.is_dir() else ():
+        for path in sorted(found, key=_is_second_choice):
             split = _SPLIT_NAMES.get(path.stem.lower())
-            if split and named.setdefault(split, path) != path:
-                listed = f"{named[split].name} and {path.name}"
-                raise InputError(f"{self.root} has {listed}. Keep only the one to use.")
+            if split and (first := named.setdefault(split, path)) != path:
+                if _is_second_choice(path) == _is_second_choice(first):
+                    listed = f"{first.name} and {path.name}"
+                    raise InputError(f"{self.root} has {listed}. Keep only the one to use.")
+                log.warning("%s: reading %s, and not %s", self.root, first.name, path.name)
         if not named and len(found) == 1:
             return dict.fromkeys(SPLITS, found[0])
         if "train" in named and "val" not in named:
@@ -79,7 +84,11 @@ class Folder(Dataset):
         sharing = [other for other in SPLITS if self.tables.get(other) == path]
         if len(sharing) == 1:
             return records_from(path, "all_or_none" if split == "test" else "required")
-        records = records_from(path, "required")
+        if not (records := records_from(path, "all_or_none"))[0].answers:
+            raise InputError(
+                f"{path} has no `answer` column, or it is empty. Fill it to train; to have its "
+                f"questions answered, name the file test{path.suffix}, or use `ask --questions`."
+            )
         splits = _written_splits(path) or ["train"] * len(records)
         to_deal = [other for other in sharing[1:] if other not in splits]
         images = {r.image for r, own in zip(records, splits, strict=True) if own == "train"}
@@ -126,6 +135,11 @@ def _tables_in(folder: Path) -> list[Path]:
     """Without hidden files, and the lock that Excel keeps beside an open workbook."""
     visible = (path for path in folder.glob("*") if not path.name.startswith((".", "~$")))
     return sorted(path for path in visible if path.suffix.lower() in SUFFIXES)
+
+
+def _is_second_choice(path: Path) -> bool:
+    """A workbook often lies beside the CSV that was saved from it."""
+    return path.suffix.lower() == ".xlsx" or path.stem.lower() not in SPLITS
 
 
 def _written_splits(path: Path) -> list[Split]:

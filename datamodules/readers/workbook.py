@@ -29,7 +29,16 @@ def sheets(path: Path) -> Iterator[tuple[str, list[list[Any]]]]:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # Some programs write wrong ones.
                     yield sheet.title, [list(map(_shown, row)) for row in sheet.iter_rows()]
-    except (zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, TypeError) as error:
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"{path} is not a readable workbook ({error}). Save it as .xlsx, without a password."
         ) from error

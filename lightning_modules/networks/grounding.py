@@ -83,11 +83,11 @@ class WordTables(nn.Module):
 class MatchingReader(nn.Module):
     """A GRU over each word and its match with the image, plus the frozen question encoder."""
 
-    def __init__(self, word_size: int, encoded: bool, sizes: Architecture) -> None:
+    def __init__(self, word_size: int, sentence_size: int, sizes: Architecture) -> None:
         super().__init__()
         self.match = _WordMatch(word_size, sizes.match_size) if sizes.match_size else None
         self.gru = nn.GRU(word_size + sizes.match_size, sizes.question_size)
-        self.sentence = nn.Linear(word_size, sizes.question_size) if encoded else None
+        self.sentence = nn.Linear(sentence_size, sizes.question_size) if sentence_size else None
         self.dropout = Dropout(sizes.input_dropout)
 
     def forward(self, reading: Reading) -> Tensor:

@@ -48,6 +48,10 @@ class Network(nn.Module, ABC):
     def attention_weights(self, batch: Batch) -> Tensor:
         """(B, K): where each question looks."""
 
+    def freeze_after_encoding(self) -> None:
+        """Whatever lies between the joint embedding and the logits."""
+        self.classifiers.requires_grad_(False)
+
     def classify(self, encoding: Encoding, head: str = ANSWER_HEAD) -> Tensor:
         return self.classifiers[head](encoding)
 

@@ -23,13 +23,14 @@ from lightning_modules.networks.layers import Dropout, block
 from lightning_modules.networks.network import Network
 
 EXCLUDED = -1e4
+EARLIER_WEIGHT = 0.7  # Chosen on validation questions
 
 
 class Candidates(nn.Module):
     r"""Logits $t_a \cdot o + \mathrm{prior}_a$ for a list of answers. Nothing here is trained.
 
     A seen answer's prior is $w \log(1 + n)$, from its n training examples. Any other is left out
-    of training; after it, its prior is a fitted offset plus $\log(1 + n)$ from earlier stages.
+    of training; after it, its prior is a fitted offset, and grows with earlier counts.
     """
 
     vectors: Tensor
@@ -50,7 +51,7 @@ class Candidates(nn.Module):
         return self.counts > 0
 
     def priors(self) -> Tensor:
-        unseen = EXCLUDED if self.training else self.unseen_offset + self.earlier
+        unseen = EXCLUDED if self.training else self.unseen_offset + EARLIER_WEIGHT * self.earlier
         return torch.where(self.seen, self.prior_weight * self.counts.log1p(), unseen)
 
     def forward(self, wanted: Tensor) -> Tensor:
@@ -64,9 +65,9 @@ class _Member(nn.Module):
     what is there, trained on or not.
     """
 
-    def __init__(self, sizes: Architecture, size: int, word_size: int, encoded: bool) -> None:
+    def __init__(self, sizes: Architecture, size: int, word_size: int, sentence_size: int) -> None:
         super().__init__()
-        self.reader = MatchingReader(word_size, encoded, sizes)
+        self.reader = MatchingReader(word_size, sentence_size, sizes)
         self.attention = PointingAttention(word_size, sizes)
         self.dropout, self.input_dropout = Dropout(sizes.dropout), Dropout(sizes.input_dropout)
         self.region_dropout, self.region_weight = Dropout(sizes.region_dropout), sizes.region_weight
@@ -107,7 +108,7 @@ class TiedNetwork(Network):
     def __init__(self, architecture: Architecture, schema: Schema, word_size: int) -> None:
         super().__init__(architecture, schema, word_size)
         sizes, size = architecture, schema.features.region_size
-        encoded = schema.question_encoder is not None
+        encoded = schema.question_encoder_size
         self.text = WordTables(len(schema.words), word_size, size)
         self._members = [_Member(sizes, size, word_size, encoded) for _ in range(sizes.members)]
         self.members = nn.ModuleList(self._members)
@@ -155,6 +156,10 @@ class TiedNetwork(Network):
         each = torch.stack([one.wanted(Encoding(*share)) for one, share in pairs])
         return each if self.training else each.mean(0)
 
+    def freeze_after_encoding(self) -> None:
+        for one in self._members:
+            nn.ModuleList([one.hidden, one.output, one.gates]).requires_grad_(False)
+
     def classify(self, encoding: Encoding, head: str = ANSWER_HEAD) -> Tensor:
         return self.classifiers[head](self.wanted(encoding))
 
@@ -162,7 +167,7 @@ class TiedNetwork(Network):
         """A list that is longer than the one in calibration shares out the same probability."""
         known = self.candidates()
         dilution = max(math.log(len(answers) / int(self.added_answers)), 0)
-        prior = float(self.added_offset - dilution - known.unseen_offset)
+        prior = float(self.added_offset - dilution - known.unseen_offset) / EARLIER_WEIGHT
         known.vectors = torch.cat([known.vectors, self.centred(text_vectors)])
         known.counts = F.pad(known.counts, (0, len(answers)))
         known.earlier = F.pad(known.earlier, (0, len(answers)), value=prior)

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities import disable_possible_user_warnings
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
@@ -128,6 +129,8 @@ class Command(LightningCLI, ABC):
         configured = vars(self.config_init.trainer)
         if not isinstance(configured["strategy"], str):  # A strategy object serves one Trainer.
             settings["strategy"] = self.parser.instantiate(self.config).trainer.strategy
+        elif configured["strategy"] == "ddp":  # The buffers are large tables, alike on every rank.
+            settings["strategy"] = DDPStrategy(broadcast_buffers=False)
         try:
             return Trainer(**configured | settings | {"use_distributed_sampler": False})
         except (MisconfigurationException, ValueError) as error:

@@ -74,12 +74,17 @@ class _Evaluate(Command):
         paths = [self.config.ckpt_path, *(self.config.ensemble or ())]
         self.checkpoints = [Checkpoint(path) for path in paths]
         self.added = read_words(self.config.answers, "--answers") if self.config.answers else []
-        self.network = ensemble_of(self.checkpoints, self.added, cache=self.datamodule.cache)
+        is_moved = any(arg.startswith("--data.backbone") for arg in self.args)
+        backbone, cache = self.datamodule.backbone if is_moved else None, self.datamodule.cache
+        self.network = ensemble_of(self.checkpoints, self.added, backbone=backbone, cache=cache)
         if any(arg.startswith(("--data.draw", "--data.held_out")) for arg in self.args):
             raise InputError("The held-out words are the checkpoint's. Choose them in `fit`.")
         if not isinstance(self.datamodule, QuestionDataModule):
             raise InputError(f"`{self.name}` needs questions. Give their dataset as --data.")
         table, data = self.questions(), self.datamodule
+        if data.dataset.variant(data.submitted_split):
+            message = "%s holds several splits: %d of its questions are answered. A file that is "
+            log.warning(message + "named test is taken whole.", data.dataset.root, len(table))
         data.schema = self.network.schema
         examples = data.examples_for(table, self.part())  # Extracts before the ranks join.
 

@@ -95,6 +95,9 @@ class Fit(Command):
             part.vectors_for(part.training_words([]))
         for part in parts:
             part.prepare()
+        for store in (part.training_store for part in parts):
+            first = parts[0].training_store
+            first.spec.require(store.spec, store.path, f"training with {first.path}")
 
     def _earlier_stages(self, model: Stage) -> list[tuple[str, Stage, FeatureDataModule]]:
         """In order, back to the last stage that is given a checkpoint to start from."""

@@ -13,6 +13,8 @@ import orjson
 from datamodules.cache import stamp
 from datamodules.errors import InputError
 
+CHECKSUMMED_BYTES = 2**25
+
 
 class File(NamedTuple):
     """A file on disk, or the `member` of the zip archive at `path`."""
@@ -33,6 +35,13 @@ class File(NamedTuple):
             return stamp(self.path)
         entry = _archive(self.path).getinfo(self.member)
         return f"{entry.file_size}:crc{entry.CRC}"
+
+    @property
+    def version(self) -> str:
+        """As `stamp`, but from a small file's content: an edit can keep its size and its time."""
+        if self.member or self.size > CHECKSUMMED_BYTES:
+            return self.stamp
+        return f"{self.size}:crc{zlib.crc32(self.read())}"
 
     @property
     def size(self) -> int:

@@ -119,7 +119,7 @@ class Table:
 
 def annotations_key(dataset: Dataset, *splits: Split) -> str:
     """Changes whenever one of the splits' files does."""
-    files = [(str(file), file.stamp) for split in splits for file in dataset.annotations(split)]
+    files = [(str(file), file.version) for split in splits for file in dataset.annotations(split)]
     variants = filter(None, map(dataset.variant, splits))
     return digest(LAYOUT_VERSION, type(dataset).__name__, files, *variants)
 

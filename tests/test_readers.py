@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import shutil
 import tarfile
 from datetime import date
@@ -223,3 +224,19 @@ def test_a_split_column_is_followed_and_the_seed_changes_the_deal(tmp_path):
     assert first.table("test").image.first() == [f"{n}.jpg" for n in range(5)]
     assert [len(first.table(split)) for split in SPLITS] == [85, 10, 5]
     assert first.table("val").image.first() != second.table("val").image.first()
+
+
+def test_an_edit_that_keeps_the_size_and_the_time_is_noticed(tmp_path):
+    for answer in ("red", "tan"):
+        write_csv(path := tmp_path / "test.csv", [["a.jpg", "q", answer]])
+        os.utime(path, (0, 0))
+        assert QuestionDataModule(tmp_path, cache_dir=tmp_path).table("test").answers.pool == [
+            answer
+        ]
+
+
+def test_a_table_past_the_limit_is_refused_unread(tmp_path):
+    with (path := tmp_path / "t.csv").open("wb") as file:
+        file.truncate(2**33)
+    with pytest.raises(InputError, match="past the limit"):
+        records_from(path, "required")

@@ -12,6 +12,7 @@ from datamodules.files import File, parse_json
 from datamodules.readers.workbook import sheets
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
+MAX_TABLE_BYTES = 2**29
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 20
 
@@ -33,6 +34,8 @@ def read_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path} cannot be read as a table. Save it as {', '.join(SUFFIXES)}.")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"{path} is past the limit of 512 MB for a table. Keep fewer columns.")
     if suffix in (".csv", ".tsv", ".xlsx"):
         yield from (_sheet_rows if suffix == ".xlsx" else _delimited_rows)(path, required)
         return

@@ -51,7 +51,7 @@ class Corpus:
     def __init__(self, genome: VisualGenome, excluded: Collection[str], cache: Path) -> None:
         self.key = digest(
             LAYOUT_VERSION,
-            [(str(file), file.stamp) for file in genome.annotations()],
+            [(str(file), file.version) for file in genome.annotations()],
             [genome.objects, genome.attributes, genome.min_count],
             [genome.max_tokens, genome.labelled_boxes],
             sorted(excluded),
@@ -78,7 +78,7 @@ def photo_identities(genome: VisualGenome, cache: Path) -> set[str]:
         )
 
     listing = genome.annotations()[0]
-    path = cache / "regions" / f"{digest(str(listing), listing.stamp)}.json"
+    path = cache / "regions" / f"{digest(str(listing), listing.version)}.json"
     return set(orjson.loads(built_once(path, write).read_bytes()))
 
 

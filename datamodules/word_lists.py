@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from datamodules.errors import InputError
-from datamodules.readers.folder import MAX_TEXT_LENGTH
+from datamodules.readers.records import MAX_TEXT_LENGTH
 from datamodules.readers.rows import read_text
 
 MAX_WORDS = 50_000

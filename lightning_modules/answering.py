@@ -20,7 +20,7 @@ from datamodules.features.backbone import Backbone
 from datamodules.features.extraction import encode_images
 from datamodules.features.spec import Features
 from datamodules.files import File
-from datamodules.readers.folder import MAX_TEXT_LENGTH
+from datamodules.readers.records import MAX_TEXT_LENGTH
 from datamodules.table import MAX_TOKENS, Strings
 from datamodules.text import tokenise
 from datamodules.text_models import QuestionEncoder

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from datamodules.errors import InputError, some_of
 from datamodules.scoring.rules import PLAIN, RULES
 from datamodules.text_models import TextTower
@@ -32,17 +34,25 @@ def ensemble_of(
             )
     tower = TextTower(backbone or first.schema.features.backbone, cache)
     for checkpoint in checkpoints:
-        known = checkpoint.network.schema.answers[ANSWER_HEAD]
-        if new := answer_list(known, choices or answers, PLAIN)[len(known) :]:
-            if not isinstance(checkpoint.network, TiedNetwork):
-                raise InputError(
-                    f"{checkpoint.path} answers from a fixed list, which lacks {some_of(new)}. "
-                    "To add answers, train with configs/da_custom.yaml and a SigLIP backbone."
-                )
-            checkpoint.network.add_answers(new, tower(new))
+        _offer(choices or answers, checkpoint, tower)
     members = [(one.network, Confidence(**one.facts.get("confidence", {}))) for one in checkpoints]
     rule = PLAIN if choices else RULES[first.facts["rule"]]
     return Ensemble(members, rule.identity, choices).eval()
+
+
+def _offer(words: Sequence[str], checkpoint: Checkpoint, tower: TextTower) -> None:
+    network, known = checkpoint.network, checkpoint.network.schema.answers[ANSWER_HEAD]
+    new = answer_list(known, words, PLAIN)[len(known) :]
+    if isinstance(network, TiedNetwork):
+        if new:
+            network.add_answers(new, tower(new))
+        named = set(map(PLAIN.identity, words))
+        network.expect(torch.tensor([PLAIN.identity(a) in named for a in (*known, *new)]))
+    elif new:
+        raise InputError(
+            f"{checkpoint.path} answers from a fixed list, which lacks {some_of(new)}. "
+            "To add answers, train with configs/da_custom.yaml and a SigLIP backbone."
+        )
 
 
 def _require_alike(checkpoints: Sequence[Checkpoint]) -> None:

@@ -169,6 +169,14 @@ def test_an_added_answer_scores_as_a_candidate_from_training_would(tied, image):
         assert new["red"] / new["yes"] == pytest.approx(old["red"] / old["yes"], rel=0.1)
 
 
+def test_naming_an_unseen_candidate_makes_it_as_likely_as_a_new_word(tied):
+    model = Answerer(tied, answers=["okapi", "7"]).model
+    priors = dict(
+        zip(model.answers, model.members[0].network.candidates().priors().tolist(), strict=True)
+    )
+    assert priors["7"] == pytest.approx(priors["okapi"]) and priors["7"] > priors["8"]
+
+
 def test_answers_choices_and_abstaining_on_the_command_line(tied, image, tmp_path, capsys):
     def lines(*options):
         capsys.readouterr()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from datamodules import Folder, InputError, QuestionDataModule, VizWiz, VQAv2
 from datamodules.readers.dataset import SPLITS
-from datamodules.readers.folder import records_from
+from datamodules.readers.records import records_from
 from datamodules.word_vectors import load_word_vectors
 from tests.generated import read_csv, write_csv
 

@@ -12,7 +12,8 @@ from datamodules.files import File, by_name
 from datamodules.memory import without_collection
 from datamodules.readers import vizwiz, vqa
 from datamodules.readers.dataset import Dataset, Record
-from datamodules.readers.folder import Folder, as_text, records_from
+from datamodules.readers.folder import Folder
+from datamodules.readers.records import as_text, records_from
 from datamodules.readers.rows import read_rows
 from datamodules.scoring.summary import answerability, percent, percent_by
 

@@ -53,7 +53,8 @@ class ClozeSource:
         self.kept = np.flatnonzero(self.column[blanks.answer] >= 0)
         self.bounds = np.searchsorted(self.kept, blanks.bounds)
 
-        labels = self.kept[blanks.length[self.kept] == 1] if facts else self.kept[:0]
+        is_label = (blanks.length == 1) & (blanks.answer < len(corpus.words.objects)) & facts
+        labels = self.kept[is_label[self.kept]]
         images = (np.searchsorted(blanks.bounds, labels, side="right") - 1) // 2
         # Each (image, object) as one number, so that a search tells whether an image has it.
         pairs = images * len(self.column) + blanks.answer[labels]

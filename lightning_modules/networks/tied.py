@@ -164,12 +164,21 @@ class TiedNetwork(Network):
         return self.classifiers[head](self.wanted(encoding))
 
     def add_answers(self, answers: Sequence[str], text_vectors: Tensor) -> None:
-        """A list that is longer than the one in calibration shares out the same probability."""
+        """They are candidates from now on, but next to impossible until they are expected."""
         known = self.candidates()
-        dilution = max(math.log(len(answers) / int(self.added_answers)), 0)
-        prior = float(self.added_offset - dilution - known.unseen_offset) / EARLIER_WEIGHT
         known.vectors = torch.cat([known.vectors, self.centred(text_vectors)])
         known.counts = F.pad(known.counts, (0, len(answers)))
-        known.earlier = F.pad(known.earlier, (0, len(answers)), value=prior)
+        known.earlier = F.pad(known.earlier, (0, len(answers)), value=-torch.inf)
         every = [*self.schema.answers[ANSWER_HEAD], *answers]
         self.schema = replace(self.schema, answers=self.schema.answers | {ANSWER_HEAD: every})
+
+    def expect(self, named: Tensor) -> None:
+        """Give the unseen candidates that a user names at least the prior of an added answer.
+
+        A list that is longer than the one in calibration shares out the same probability.
+        """
+        known = self.candidates()
+        named = named & ~known.seen
+        dilution = math.log(max(int(named.sum()) / int(self.added_answers), 1))
+        prior = float(self.added_offset - dilution - known.unseen_offset) / EARLIER_WEIGHT
+        known.earlier = known.earlier.clamp(min=prior).where(named, known.earlier)

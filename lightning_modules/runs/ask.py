@@ -7,7 +7,8 @@ from pathlib import Path
 
 from datamodules.errors import InputError
 from datamodules.readers.dataset import Record
-from datamodules.readers.folder import find_image, records_from
+from datamodules.readers.folder import find_image
+from datamodules.readers.records import records_from
 from datamodules.readers.rows import place
 from lightning_modules.answering import Answerer
 

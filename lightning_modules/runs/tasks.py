@@ -7,7 +7,7 @@ import torch
 
 from datamodules.errors import InputError, some_of
 from datamodules.examples import TokenIds
-from datamodules.readers.folder import records_from
+from datamodules.readers.records import records_from
 from datamodules.regions import VisualGenomeDataModule
 from datamodules.sampling import in_batches
 from datamodules.table import Strings

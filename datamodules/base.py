@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from pytorch_lightning import LightningDataModule
@@ -23,10 +22,10 @@ from datamodules.features.extraction import update_store
 from datamodules.features.spec import DEFAULT_BACKBONE, DEFAULT_WINDOWS, locate_model
 from datamodules.features.store import FeatureStore, TwoStores
 from datamodules.readers.dataset import ImageSource
-from datamodules.sampling import EvaluationBatches, Steps, TrainingBatches
+from datamodules.sampling import EvaluationBatches, Steps, TrainingBatches, by_image
 from datamodules.table import MAX_TOKENS, Strings
 from datamodules.text import tokenise
-from datamodules.vocabulary import Schema
+from datamodules.vocabulary import ANSWER_HEAD, Schema
 from datamodules.word_vectors import DEFAULT_WORD_VECTORS, load_word_vectors
 
 EVALUATION_BATCH = 256
@@ -75,8 +74,7 @@ class FeatureDataModule(LightningDataModule, ABC):
         ):
             raise InputError(
                 "data.batch_size, data.max_answers and data.questions_per_image must be at least "
-                f"1, data.num_workers at least 0, and "
-                f" data.question_tokens from 1 to {MAX_TOKENS}."
+                f"1, data.num_workers at least 0, and data.question_tokens from 1 to {MAX_TOKENS}."
             )
         self.backbone = locate_model(backbone)
         self.windows = list(windows)
@@ -114,12 +112,17 @@ class FeatureDataModule(LightningDataModule, ABC):
         """An earlier stage's words, and then those that training adds."""
 
     @abstractmethod
-    def make_schema(self, known_words: Sequence[str]) -> Schema:
-        """Vocabularies from the training data, extending an earlier stage's words."""
+    def training_answers(self) -> list[str]:
+        """The answers that training teaches."""
 
     @abstractmethod
     def content(self) -> object:
         """Plain values that change when the files that training reads do."""
+
+    def make_schema(self, known_words: Sequence[str]) -> Schema:
+        """Vocabularies from the training data, extending an earlier stage's words."""
+        words, answers = self.training_words(known_words), {ANSWER_HEAD: self.training_answers()}
+        return Schema(words, answers, self.training_store.spec, self.question_tokens)
 
     def counts_of(self, head: str, answers: Sequence[str]) -> list[float]:
         """How many training examples each of a classifier's answers has."""
@@ -215,8 +218,7 @@ class FeatureDataModule(LightningDataModule, ABC):
         return self._loader(batches, sampler=Steps(per_epoch, self._batches_done))
 
     def evaluation_loader(self, examples: Examples) -> DataLoader[object]:
-        """Ordered by image, so that each one's regions are read and projected once."""
-        order = np.argsort(examples.store_rows, kind="stable")
+        order = by_image(examples)
         return self._loader(EvaluationBatches(examples, order, EVALUATION_BATCH, *self._ranks()))
 
     def setup(self, stage: str) -> None:

@@ -5,12 +5,15 @@ import json
 import logging
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+
+from datamodules.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +41,14 @@ def model_identity(name: str) -> object:
     if path.is_dir():
         return [name, {file.name: stamp(file) for file in path.iterdir() if file.is_file()}]
     return [name, stamp(path)] if path.is_file() else name
+
+
+def require_room(folder: Path, size: int, purpose: str) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{size / 1e9:.1f} GB is needed for {purpose}, but {folder} has {free / 1e9:.1f} GB "
+            "free. Make room, or choose a folder on another disk."
+        )
 
 
 def lock_for(path: Path) -> FileLock:

@@ -8,7 +8,7 @@ import numpy as np
 
 from datamodules.regions import RegionDataModule
 from datamodules.tasks.cloze import ClozeExamples, ClozeSource
-from datamodules.vocabulary import ANSWER_HEAD, Schema, word_list
+from datamodules.vocabulary import Schema, word_list
 
 
 class ClozeDataModule(RegionDataModule):
@@ -45,9 +45,8 @@ class ClozeDataModule(RegionDataModule):
     def content(self) -> object:
         return super().content(), self.withheld, self.box_questions
 
-    def make_schema(self, known_words: Sequence[str]) -> Schema:
-        words, answers = self.training_words(known_words), {ANSWER_HEAD: self.source.answers}
-        return Schema(words, answers, self.training_store.spec, self.question_tokens)
+    def training_answers(self) -> list[str]:
+        return self.source.answers
 
     def counts_of(self, head: str, answers: Sequence[str]) -> list[float]:
         counts = dict(zip(self.source.answers, self.source.answer_counts().tolist(), strict=True))

@@ -1,12 +1,12 @@
 """`cli.py download`: an official dataset's files, into the folder that its configs read."""
 
 import logging
-import shutil
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from datamodules.cache import require_room
 from datamodules.errors import InputError, some_of
 from datamodules.readers import visual_genome, vizwiz, vqa
 from datamodules.readers.dataset import SPLITS
@@ -64,11 +64,7 @@ def download(
     if dry_run:
         return
     folder.mkdir(parents=True, exist_ok=True)
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise InputError(
-            f"The download needs {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB "
-            "free. Make room, or choose another --output."
-        )
+    require_room(folder, needed, "the download")
     for path, remote in wanted.items():
         remote.save(path)
     log.info("%s is complete", folder)

@@ -230,11 +230,6 @@ class QuestionDataModule(FeatureDataModule):
     def selection_digests(self) -> list[str]:
         return question_digests(self.tables.selection)
 
-    def make_schema(self, known_words: Sequence[str]) -> Schema:
-        words = self.training_words(known_words)
-        answers = {ANSWER_HEAD: self.training_answers()}
-        return Schema(words, answers, self.training_store.spec, self.question_tokens)
-
     def examples(self, table: Table, schema: Schema, head: str = ANSWER_HEAD) -> QuestionExamples:
         """For questions that `fit` trains or validates on."""
         return self._examples(table, self.training_store, schema, head)

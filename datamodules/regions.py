@@ -25,7 +25,7 @@ from datamodules.splits import image_identity
 from datamodules.tasks.corpus import Corpus, photo_identities
 from datamodules.tasks.examples import BlankExamples
 from datamodules.tasks.wordnet import GroupSampler, word_groups
-from datamodules.vocabulary import ANSWER_HEAD, Schema, word_list
+from datamodules.vocabulary import Schema, word_list
 
 log = logging.getLogger(__name__)
 
@@ -146,9 +146,8 @@ class VisualGenomeDataModule(RegionDataModule):
     def content(self) -> object:
         return super().content(), self.groups
 
-    def make_schema(self, known_words: Sequence[str]) -> Schema:
-        words, answers = self.training_words(known_words), {ANSWER_HEAD: self.corpus.words.all}
-        return Schema(words, answers, self.training_store.spec, self.question_tokens)
+    def training_answers(self) -> list[str]:
+        return self.corpus.words.all
 
     def examples(self, images: np.ndarray, schema: Schema) -> BlankExamples:
         groups, rows = GroupSampler(self.corpus.words.all, self.groups), np.flatnonzero(images)

@@ -57,6 +57,11 @@ def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
 
+def by_image(examples: Examples) -> np.ndarray:
+    """An order in which each image's regions are read and projected once."""
+    return np.argsort(examples.store_rows, kind="stable")
+
+
 class _Domain:
     """One rank's share of each step's examples."""
 

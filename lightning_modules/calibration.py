@@ -11,7 +11,7 @@ from torch import Tensor
 from datamodules.base import EVALUATION_BATCH
 from datamodules.batches import Batch
 from datamodules.questions import QuestionDataModule
-from datamodules.sampling import in_batches
+from datamodules.sampling import by_image, in_batches
 from datamodules.splits import answered_with
 from datamodules.text_models import TextTower
 from datamodules.vocabulary import ANSWER_HEAD, answer_list, commonest_answers
@@ -66,8 +66,7 @@ class Calibrator:
 
     def _sample(self, to_device: Callable[[Batch], Batch]) -> _Sample:
         network, parts = self.network, []
-        order = np.argsort(self.examples.store_rows, kind="stable")
-        for rows in in_batches(order, EVALUATION_BATCH):
+        for rows in in_batches(by_image(self.examples), EVALUATION_BATCH):
             batch = to_device(self.examples.batch(rows))
             read = network.wanted if isinstance(network, TiedNetwork) else network.classify
             parts.append((read(network.encode(batch)[0]), *batch.targets))

@@ -1,6 +1,7 @@
 """A checkpoint is the whole model, in tensors and plain values. docs/formats.md has the layout."""
 
 import pickle
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,11 @@ def section_for(network: Network, **facts: Any) -> dict[str, Any]:
         "word_size": network.word_size,
         **facts,
     }
+
+
+def images_met(images: Iterable[str], start: "Checkpoint | None") -> list[str]:
+    """What a pretraining stage records as `pretrained_on`: its images, and those of its start."""
+    return sorted({*images, *(start.facts.get("pretrained_on", ()) if start else ())})
 
 
 class Checkpoint:

@@ -9,7 +9,7 @@ from datamodules.batches import Batch
 from datamodules.cloze import ClozeDataModule
 from datamodules.errors import InputError
 from datamodules.questions import QuestionDataModule
-from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.checkpoint import Checkpoint, images_met
 from lightning_modules.losses.classification import cross_entropy
 from lightning_modules.stage import Stage, Terms
 
@@ -36,8 +36,7 @@ class ClozePretraining(Stage):
     def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
         super().build(data, start)
         assert isinstance(data, ClozeDataModule)
-        earlier = start.facts.get("pretrained_on", []) if start else []
-        self.images_met = sorted({*earlier, *data.corpus.identities})
+        self.images_met = images_met(data.corpus.identities, start)
 
     def terms(self, batch: Batch) -> Terms:
         return {"cloze": (1.0, cross_entropy(self.network(batch), batch.targets))}

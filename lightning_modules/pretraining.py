@@ -13,7 +13,7 @@ from datamodules.errors import InputError
 from datamodules.oov import OOVDataModule
 from datamodules.regions import VisualGenomeDataModule
 from datamodules.vocabulary import ANSWER_HEAD
-from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.checkpoint import Checkpoint, images_met
 from lightning_modules.networks.classifiers import Encoding, SeparableClassifier
 from lightning_modules.networks.network import TopDownNetwork
 from lightning_modules.networks.task_encoders import BoxAttention, group_encoder
@@ -54,8 +54,7 @@ class Pretraining(Stage):
     def build(self, data: FeatureDataModule, start: Checkpoint | None) -> None:
         super().build(data, start)
         assert isinstance(data, VisualGenomeDataModule)
-        earlier = start.facts.get("pretrained_on", []) if start else []
-        self.images_met = sorted({*earlier, *data.corpus.identities})
+        self.images_met = images_met(data.corpus.identities, start)
         sizes = self.network.architecture
         if sizes.classifier == "text_tied":
             raise InputError("Pretrain a text-tied network with ClozePretraining.")

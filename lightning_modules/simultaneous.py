@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from datamodules.base import EVALUATION_BATCH, FeatureDataModule
 from datamodules.batches import Batch, Targets
-from datamodules.sampling import in_batches
+from datamodules.sampling import by_image, in_batches
 from datamodules.scoring.rules import plain_spelling
 from datamodules.vocabulary import ANSWER_HEAD, SOURCE_HEAD
 from lightning_modules.adaptation import require_pair
@@ -69,8 +68,7 @@ class SimultaneousTransfer(Supervised):
     def _source_logits(self) -> Iterator[tuple[Tensor, Targets]]:
         source = self.data.source_only
         examples = source.examples(source.tables.train, self.network.schema, SOURCE_HEAD)
-        order = np.argsort(examples.store_rows, kind="stable")
-        for rows in in_batches(order, EVALUATION_BATCH):
+        for rows in in_batches(by_image(examples), EVALUATION_BATCH):
             batch = self.trainer.strategy.batch_to_device(examples.batch(rows))
             with self.trainer.precision_plugin.forward_context():
                 logits = self.network.classify(self.network.encode(batch)[0], SOURCE_HEAD)

@@ -3,7 +3,6 @@
 import glob
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import asdict
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from datamodules.cache import digest, replacing
+from datamodules.cache import digest, replacing, require_room
 from datamodules.errors import InputError
 from datamodules.features.spec import Features, FeatureSpec
 from datamodules.features.store import FORMAT, FORMAT_VERSION, FeatureStore
@@ -150,11 +149,7 @@ def _lay_out(path: Path, spec: FeatureSpec, plan: Mapping[str, Planned]) -> None
         "grid_mean": ((images, spec.grid_size), np.float16),
     }
     needed = sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in arrays.values())
-    if needed > (free := shutil.disk_usage(path.parent).free):
-        raise InputError(
-            f"The features need {needed / 1e9:.1f} GB, but {path.parent} has {free / 1e9:.1f} GB "
-            "free. Make room, or choose a folder on another disk."
-        )
+    require_room(path.parent, needed, "the features")
     with create_mappable(path) as file:
         file.attrs.update(
             format=FORMAT, format_version=FORMAT_VERSION, spec=json.dumps(asdict(spec))

@@ -70,13 +70,16 @@ class Folder(Dataset):
     def annotations(self, split: Split) -> list[File]:
         return [File(self.tables[split])] if split in self.tables else []
 
+    def _sharing(self, split: Split) -> list[Split]:
+        """The splits that come from the same table as this one."""
+        return [other for other in SPLITS if self.tables.get(other) == self.tables.get(split)]
+
     def variant(self, split: Split) -> object:
-        sharing = [other for other in SPLITS if self.tables.get(other) == self.tables.get(split)]
+        sharing = self._sharing(split)
         return [split, sharing, self.split_seed] if len(sharing) > 1 else None
 
     def read(self, split: Split) -> list[Record]:
-        path = self.tables[split]
-        sharing = [other for other in SPLITS if self.tables.get(other) == path]
+        path, sharing = self.tables[split], self._sharing(split)
         if len(sharing) == 1:
             return records_from(path, "all_or_none" if split == "test" else "required")
         if not (records := records_from(path, "all_or_none"))[0].answers:

@@ -17,6 +17,9 @@ class Downloaded(ImageSource):
         command = shlex.join(["download", self.download_name, "--output", str(self.root)])
         return "\n    ".join([f"Run `cli.py {command}`, or save these in that folder:", *urls])
 
+    def how_to_download_images(self, urls: Sequence[str]) -> str:
+        return f"If they are elsewhere, set the dataset's `images`. {self.how_to_download(urls)}"
+
     def folders(self) -> list[Path]:
         return [folder for folder in (self.root, self.images) if folder]
 

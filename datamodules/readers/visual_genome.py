@@ -104,7 +104,7 @@ class VisualGenome(Downloaded):
 
     def how_to_get_images(self, missing: Sequence[str]) -> str:
         urls = addresses("train", images=True)[-2:]
-        return f"If they are elsewhere, set the dataset's `images`. {self.how_to_download(urls)}"
+        return self.how_to_download_images(urls)
 
     def photos(self, dropped: Counter[str]) -> dict[int, Photo]:
         photos = {}

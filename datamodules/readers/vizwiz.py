@@ -64,7 +64,7 @@ class VizWiz(Downloaded, Dataset):
     def how_to_get_images(self, missing: Sequence[str]) -> str:
         splits = [s for s in ("train", "val", "test") if any(f"_{s}_" in name for name in missing)]
         urls = [addresses(split, images=True)[-1] for split in splits]
-        return f"If they are elsewhere, set the dataset's `images`. {self.how_to_download(urls)}"
+        return self.how_to_download_images(urls)
 
     @staticmethod
     def entry(record: Record) -> dict[str, Any]:

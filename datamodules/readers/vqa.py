@@ -77,7 +77,7 @@ class VQAv2(Downloaded, Dataset):
 
     def how_to_get_images(self, missing: Sequence[str]) -> str:
         urls = sorted({f"{IMAGES_URL}/{name.split('_')[1]}.zip" for name in missing})
-        return f"If they are elsewhere, set the dataset's `images`. {self.how_to_download(urls)}"
+        return self.how_to_download_images(urls)
 
     @staticmethod
     def entry(record: Record) -> dict[str, Any]:

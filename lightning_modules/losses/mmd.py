@@ -37,9 +37,8 @@ class MMD(nn.Module):
             source, target = global_batch(source.float()), global_batch(target.float())
             distances = _squared_distances(torch.cat([source, target]))
             differing = distances.detach().where(distances > 0, torch.nan).flatten()
-            median = differing.nanmedian(0).values.nan_to_num(
-                1.0
-            )  # With no `dim`, a GPU would wait.
+            # With no `dim`, a GPU would wait.
+            median = differing.nanmedian(0).values.nan_to_num(1.0)
             kernel = torch.stack([(-distances / (median * w)).exp() for w in self.widths]).mean(0)
             n = len(source)
             within = self._mean_within(kernel[:n, :n]) + self._mean_within(kernel[n:, n:])

@@ -92,7 +92,7 @@ def adaptation(
         work: Keeps the runs. The same command continues where it stopped.
         seeds: Each seeds the source model, the adaptation and the draw of the images.
         methods: `full` is the paper's method, and `best` the open-vocabulary recipe.
-        everything: Add 1/4 and 1/2 of the images, the ensembles, and the reverse direction
+        everything: Add 1/4 and 1/2 of the images, and the reverse direction
             with 1/4 of COCO, which is about DAQUAR's size.
         tune: First search this many settings a method on val, and rewrite adaptation_tuned.yaml.
         processes: Runs at a time. The default is one a core.

@@ -221,4 +221,6 @@ class OOVDataModule(QuestionDataModule):
 
 
 def _spelled(words: list[str] | Path) -> list[str]:
-    return sorted(set(map(plain_spelling, read_words(words, "data.held_out"))) - {""})
+    if not (spelled := sorted(set(map(plain_spelling, read_words(words, "data.held_out"))) - {""})):
+        raise InputError(f"data.held_out {words} has no words. Write a word or phrase a line.")
+    return spelled

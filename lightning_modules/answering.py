@@ -85,8 +85,7 @@ class Answerer:
 
     def ask_many(self, pairs: Iterable[tuple[Path | str, str]], top: int = 5) -> list[list[Answer]]:
         """The answers to each (image, question), in order. Each image is encoded once."""
-        if top < 1:
-            raise InputError(f"top is {top}; it must be at least 1.")
+        _require_some(top)
         answers: dict[int, list[Answer]] = {}
         for batch in self._batches(pairs):
             answers.update(zip(batch.rows.tolist(), self._top(batch, top), strict=True))
@@ -98,6 +97,7 @@ class Answerer:
         """As `ask`, and draws where the model looked into a picture file."""
         from lightning_modules.study.looking import plot_attention  # Matplotlib is slow to import.
 
+        _require_some(top)
         [batch] = self._batches([(image, question)])
         with self._inference():
             weights = self.model.attention_weights(batch)[0]
@@ -156,6 +156,11 @@ class Answerer:
             ]
             for row in zip(columns, values, strict=True)
         ]
+
+
+def _require_some(top: int) -> None:
+    if top < 1:
+        raise InputError(f"top is {top}; it must be at least 1.")
 
 
 def _file(image: Path | str) -> File:

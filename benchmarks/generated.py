@@ -14,12 +14,17 @@ from datamodules.features.writer import Planned, fill_store
 
 WORDS, ANSWERS, FEATURE_SIZE = 19_900, 30_000, 2048
 QUESTIONS_AN_IMAGE, WORDS_A_QUESTION = 5.4, 6
+# Choices for a question's first words, so that 512 questions have about as many distinct openings
+# as VQA v2's do: 60 for every 100 words.
+OPENING_WORDS = 19, 6, 10, 6, 20
 REGIONS, OBJECTS = 50, 35  # An image's in Visual Genome v1.2
 NAMES, QUALITIES = 30_000, 15_000
 FILLERS = "a the on of is in with and near behind".split()
 
 
-def zipf(chance: np.random.Generator, prefix: str, kinds: int, count: int) -> list[str]:
+def zipf(
+    chance: np.random.Generator, prefix: str, kinds: int | np.ndarray, count: int
+) -> list[str]:
     ranks = (kinds ** chance.random(count)).astype(int)
     return [f"{prefix}{rank}" for rank in ranks.tolist()]
 
@@ -30,7 +35,9 @@ def question_lengths(chance: np.random.Generator, count: int) -> np.ndarray:
 
 def questions(chance: np.random.Generator, count: int) -> list[str]:
     lengths = question_lengths(chance, count)
-    words, ends = zipf(chance, "w", WORDS, lengths.sum()), np.cumsum(lengths).tolist()
+    places = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    kinds = np.array([*OPENING_WORDS, WORDS]).take(places, mode="clip")
+    words, ends = zipf(chance, "w", kinds, len(kinds)), np.cumsum(lengths).tolist()
     return [" ".join(words[a:b]) + "?" for a, b in zip([0, *ends], ends, strict=False)]
 
 

@@ -50,7 +50,8 @@ class FeatureDataModule(LightningDataModule, ABC):
             $VQA_TRANSFER_CACHE, or else vqa-transfer in the system's cache folder.
         detector: A DETR model, such as facebook/detr-resnet-50, whose boxes become regions too.
         questions_per_image: How many of an image's questions may share a batch, and so the work
-            on its regions. The default is 1 for each 128 of `batch_size`.
+            on its regions. Above 1, questions that open alike share the work on those words too.
+            The default is 1 for each 128 of `batch_size`.
     """
 
     def __init__(
@@ -198,6 +199,10 @@ class FeatureDataModule(LightningDataModule, ABC):
     def batches_per_epoch(self) -> int:
         return math.ceil(self.training_size / self.batch_size)
 
+    def group_sizes(self) -> list[int]:
+        """How many of an image's questions go together, in each domain that a step reads."""
+        return [self.questions_per_image or max(self.batch_size // IMAGES_IN_A_BATCH, 1)]
+
     def training_loader(self, *domains: Examples) -> DataLoader[object]:
         rank, ranks = self._ranks()
         if self.batch_size % ranks:
@@ -205,9 +210,8 @@ class FeatureDataModule(LightningDataModule, ABC):
                 f"data.batch_size is {self.batch_size}, which {ranks} devices cannot share "
                 f"equally. Choose a multiple of {ranks}."
             )
-        together = self.questions_per_image or max(self.batch_size // IMAGES_IN_A_BATCH, 1)
         batches = TrainingBatches(
-            domains, self.batch_size, self.seed, rank, ranks, together, self.replayed()
+            domains, self.batch_size, self.seed, rank, ranks, self.group_sizes(), self.replayed()
         )
         for examples in domains if self.num_workers == 0 else ():
             if fits_on(self._device, examples.store.regions.nbytes):

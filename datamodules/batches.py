@@ -35,6 +35,7 @@ class Text(NamedTuple):
     tokens: Tensor  # (B, T) word ids; 0 is both padding and the unknown word
     lengths: np.ndarray  # (B,) at least 1; an array, because packing needs it on the host
     sentences: Tensor | None = None  # (B, size) float16, from a frozen question encoder
+    shared: bool = False  # Whether texts that open alike may share those words' work and dropout
 
     @classmethod
     def of(cls, tokens: np.ndarray, lengths: np.ndarray) -> "Text":
@@ -63,6 +64,7 @@ class Batch(NamedTuple):
     targets: Targets
     rows: np.ndarray  # (B,) the questions' rows in their table
     boxes: Tensor | None = None  # (B, 4) what each is about, where it was made from a region
+    groups: Tensor | None = None  # (B,) each one's row in the store, where they were drawn by image
 
 
 class WithReplay(NamedTuple):

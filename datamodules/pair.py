@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from datamodules.cloze import ClozeDataModule
 from datamodules.description import settings_of
-from datamodules.errors import check_all
+from datamodules.errors import InputError, check_all
 from datamodules.questions import QuestionDataModule
 from datamodules.readers.dataset import Dataset
 from datamodules.readers.detect import as_dataset
@@ -26,12 +26,23 @@ class DomainPair(QuestionsWithRegions):
     Args:
         source: The large dataset: a folder in any known layout, or a dataset with its settings.
         target: The dataset to adapt to, given the same way.
+        source_questions_per_image: `questions_per_image` for the source's half of such a step.
+            A stage that trains on the source alone does not follow it.
     """
 
     supplied_arguments = ("dataset",)
 
-    def __init__(self, source: Path | Dataset, target: Path | Dataset, **settings: Any) -> None:
+    def __init__(
+        self,
+        source: Path | Dataset,
+        target: Path | Dataset,
+        source_questions_per_image: int | None = None,
+        **settings: Any,
+    ) -> None:
         super().__init__(target, **settings)
+        if source_questions_per_image is not None and source_questions_per_image < 1:
+            raise InputError("data.source_questions_per_image must be at least 1.")
+        self.source_questions_per_image = source_questions_per_image
         self.source, self.target = as_dataset(source, self.cache), self.dataset
         self.source_only = QuestionDataModule(self.source, **self.shared_settings())
         self.source_only.scored_elsewhere = self._scored_questions
@@ -76,6 +87,10 @@ class DomainPair(QuestionsWithRegions):
             self.source_only.training_answers(),
         )
         return replace(schema, answers=schema.answers | {SOURCE_HEAD: source_answers})
+
+    def group_sizes(self) -> list[int]:
+        [usual] = super().group_sizes()
+        return [self.source_questions_per_image or usual, usual]
 
     def train_dataloader(self) -> DataLoader[object]:
         source = self.source_only

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import Dataset, Sampler
 
-from datamodules.batches import WithReplay
+from datamodules.batches import Batch, WithReplay
 from datamodules.examples import Examples
 
 
@@ -76,9 +77,13 @@ class _Domain:
         return np.split(self.epochs.rows(step, self.size), self.ranks)[self.rank]
 
     def batch(self, step: int) -> Any:
-        batch = self.examples.batch(self._rows(step), (self.seed, step))
+        batch: Any = self.examples.batch(rows := self._rows(step), (self.seed, step))
         self.examples.store.read_ahead(self.examples.store_rows[self._rows(step + 1)])
-        return batch
+        if self.epochs.together == 1:
+            return batch
+        if isinstance(batch, Batch):
+            batch = batch._replace(groups=torch.from_numpy(self.examples.store_rows[rows]))
+        return batch._replace(text=batch.text._replace(shared=True))
 
 
 class TrainingBatches(Dataset[object]):
@@ -91,10 +96,13 @@ class TrainingBatches(Dataset[object]):
         seed: int,
         rank: int,
         ranks: int,
-        together: int = 1,
+        together: Sequence[int],
         replayed: Examples | None = None,
     ) -> None:
-        self.domains = [_Domain(one, batch_size, together, seed, rank, ranks) for one in domains]
+        self.domains = [
+            _Domain(examples, batch_size, group, seed, rank, ranks)
+            for examples, group in zip(domains, together, strict=True)
+        ]
         half = math.ceil(batch_size / 2)
         self.replayed = replayed and _Domain(replayed, half, 1, seed, rank, ranks)
 

@@ -75,13 +75,14 @@ class MultiModalAdaptation(Supervised):
             "classification": (1.0, target_loss),
             "source_classification": (self.gamma_c, source_loss),
         }
+        groups = [one.groups for one in batch]
         for name, weight in (
             ("joint", self.lambda_j),
             ("visual", self.lambda_mm * self.gamma_v),
             ("question", self.lambda_mm * self.gamma_q),
         ):
             features = getattr(source, name), getattr(target, name)
-            terms[f"mmd_{name}"] = weight, self.distance(*features)
+            terms[f"mmd_{name}"] = weight, self.distance(*features, groups)
             # The kernel's width is detached, so shrinking features would also lower the MMD.
             terms[f"norm_{name}"] = 0.0, torch.cat(features).detach().float().norm(dim=1).mean()
         if self.lambda_adv:

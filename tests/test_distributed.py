@@ -22,6 +22,7 @@ COMPARABLE = [
     "--model.lambda_j=5",
     "--model.lambda_mm=5",
     "--model.lambda_adv=1",
+    "--data.source_questions_per_image=2",
 ]
 
 

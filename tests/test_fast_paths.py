@@ -11,11 +11,13 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from torch.overrides import TorchFunctionMode
 
 from datamodules import DomainPair
+from datamodules.batches import Text
 from datamodules.features.store import FeatureStore
 from datamodules.sampling import Epochs
 from lightning_modules import MMD, Architecture, MultiModalAdaptation, adamax
 from lightning_modules.networks import layers
-from lightning_modules.networks.packed_gru import pack
+from lightning_modules.networks.packed_gru import Tree, pack
+from lightning_modules.networks.text_encoder import TextEncoder
 from tests.test_formats import FORMATS
 
 
@@ -67,19 +69,45 @@ def test_grouping_by_image_does_not_bias_mmd():
         8000, 24, generator=chance
     )
 
-    def mean_mmd(together, size, shift):
+    def mean_mmd(together, shift, told):
         source, target = (Epochs(images, together, seed) for seed in (0, 1))
-        pairs = ((source.rows(step, size), target.rows(step, size)) for step in range(15))
-        return np.mean([float(MMD()(features[s], features[t] + shift)) for s, t in pairs])
+        found = []
+        for step in range(200):
+            rows = source.rows(step, 128), target.rows(step, 128)
+            groups = [torch.from_numpy(images[one]) if told else None for one in rows]
+            found.append(float(MMD()(features[rows[0]], features[rows[1]] + shift, groups)))
+        return np.mean(found)
 
     for shift in (0, 0.5):
-        # The default grouping keeps the estimate between those of free batches of 512 and 128.
-        free, grouped, small = (
-            mean_mmd(1, 512, shift),
-            mean_mmd(4, 512, shift),
-            mean_mmd(1, 128, shift),
-        )
-        assert free - 0.002 < grouped < small + 0.002
+        free = mean_mmd(1, shift, told=False)
+        assert mean_mmd(4, shift, told=True) == pytest.approx(free, abs=0.002)
+        assert mean_mmd(4, shift, told=False) > free + 0.01
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=5), min_size=1, max_size=12))
+def test_shared_openings_give_the_states_and_gradients_of_torchs_gru(texts):
+    torch.manual_seed(0)
+    encoder, weights = TextEncoder(3, 4, 5, dropout=0), torch.randn(len(texts), 5)
+    padded = np.array([text + [0] * (5 - len(text)) for text in texts])
+    text = Text.of(padded, np.array(list(map(len, texts))))._replace(shared=True)
+    alone = torch.cat([encoder.gru(encoder.embedding(torch.tensor(one)))[1] for one in texts])
+    ours, theirs = (
+        (states, torch.autograd.grad((states * weights).sum(), list(encoder.parameters())))
+        for states in (encoder(text), alone)
+    )
+    torch.testing.assert_close(ours, theirs)
+    openings = {tuple(one[: end + 1]) for one in texts for end in range(len(one))}
+    assert sum(Tree.of_openings(padded, text.lengths)[1].sizes) == len(openings)
+
+
+def test_a_pair_can_group_its_source_alone(project):
+    settings = {"backbone": str(project.root / "siglip"), "windows": [1, 2], "word_vectors": None}
+    data = DomainPair(project.data / "vqa", project.data / "mine", 3, batch_size=12, **settings)
+    data.schema = data.make_schema([])
+    data.setup("fit")
+    source, target = next(iter(data.train_dataloader()))
+    assert len(source.groups.unique()) <= 7
+    assert target.groups is None
 
 
 class NoReadingBack(TorchFunctionMode):
@@ -110,7 +138,12 @@ def test_a_step_never_reads_a_value_back(project, classifier):
     models = {"backbone": str(project.root / "siglip"), "word_vectors": str(project.root / "bert")}
     regions = project.data / "visual_genome"
     data = DomainPair(
-        project.data / "vqa", project.data / "mine", visual_genome=regions, windows=[1, 2], **models
+        project.data / "vqa",
+        project.data / "mine",
+        2,
+        visual_genome=regions,
+        windows=[1, 2],
+        **models,
     )
     stage = MultiModalAdaptation(
         network=Architecture(8, 8, 8, 8, 8, classifier=classifier), replay=1

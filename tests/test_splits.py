@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules import QuestionDataModule
-from datamodules.batches import Placement
+from datamodules.batches import Batch, Placement, Text
 from datamodules.sampling import EvaluationBatches, TrainingBatches
 from tests.generated import read_csv, write_csv
 
@@ -21,35 +21,38 @@ class Rows:
         return self.size
 
     def batch(self, rows, step=()):
-        return rows.tolist()
+        return Batch(None, None, Text(None, None), None, rows)
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.integers(0, 5), st.integers(1, 4))
 def test_every_epoch_holds_each_example_once(size, batch_size, seed, together):
-    batches = TrainingBatches([Rows(size)], batch_size, seed, 0, 1, together)
-    stream = [row for step in range(2 * size) for row in batches[step]]
+    batches = TrainingBatches([Rows(size)], batch_size, seed, 0, 1, [together])
+    stream = [row for step in range(2 * size) for row in batches[step].rows]
     assert sorted(stream[:size]) == sorted(stream[size : 2 * size]) == list(range(size))
     assert size < 12 or stream[:size] != stream[size : 2 * size]
 
 
 def test_grouping_shares_images_and_favours_no_example():
-    batches = TrainingBatches([Rows(100)], 20, 0, 0, 1, together=3)
-    firsts = np.array([batches[5 * epoch] for epoch in range(2000)])
+    batches = TrainingBatches([Rows(100)], 20, 0, 0, 1, together=[3])
+    firsts = np.array([batches[5 * epoch].rows for epoch in range(2000)])
     assert max(len(set(batch // 5)) for batch in firsts) <= 10
     assert np.bincount(firsts.ravel()) == pytest.approx([400] * 100, rel=0.2)
 
 
 @given(st.integers(12, 40), st.sampled_from([2, 3]), st.integers(0, 50))
 def test_the_ranks_batches_join_into_the_single_ranks(size, ranks, step):
-    shares = [TrainingBatches([Rows(size)], 12, 0, rank, ranks)[step] for rank in range(ranks)]
-    assert np.concatenate(shares).tolist() == TrainingBatches([Rows(size)], 12, 0, 0, 1)[step]
+    def share(rank, ranks):
+        return TrainingBatches([Rows(size)], 12, 0, rank, ranks, [1])[step].rows.tolist()
+
+    assert [row for rank in range(ranks) for row in share(rank, ranks)] == share(0, 1)
 
 
 @given(st.integers(1, 30), st.integers(1, 4))
 def test_evaluation_meets_each_example_once_on_any_number_of_ranks(size, ranks):
     loaders = [EvaluationBatches(Rows(size), np.arange(size), 4, r, ranks) for r in range(ranks)]
     assert len({len(loader) for loader in loaders}) == 1
-    met = [row for loader in loaders for n in range(len(loader)) for row in loader[n] or []]
+    batches = [loader[n] for loader in loaders for n in range(len(loader))]
+    met = [row for batch in batches if batch for row in batch.rows]
     assert sorted(met) == list(range(size))
 
 

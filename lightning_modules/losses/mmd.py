@@ -31,8 +31,14 @@ class MMD(nn.Module):
             raise InputError(f"MMD's widths are {list(widths)}. Give one or more numbers above 0.")
         self.widths, self.unbiased = list(widths), unbiased
 
-    def forward(self, source: Tensor, target: Tensor) -> Tensor:
-        """Features (n, size) and (m, size) to a scalar."""
+    def forward(
+        self, source: Tensor, target: Tensor, groups: Sequence[Tensor | None] = (None, None)
+    ) -> Tensor:
+        """Features (n, size) and (m, size) to a scalar.
+
+        `groups` numbers each domain's rows, where some were drawn together. Such rows
+        are alike, so the pairs across groups stand in for theirs.
+        """
         with torch.autocast(source.device.type, enabled=False):
             source, target = global_batch(source.float()), global_batch(target.float())
             distances = _squared_distances(torch.cat([source, target]))
@@ -41,11 +47,17 @@ class MMD(nn.Module):
             median = differing.nanmedian(0).values.nan_to_num(1.0)
             kernel = torch.stack([(-distances / (median * w)).exp() for w in self.widths]).mean(0)
             n = len(source)
-            within = self._mean_within(kernel[:n, :n]) + self._mean_within(kernel[n:, n:])
-            return within - 2 * kernel[:n, n:].mean()
+            of_source, of_target = map(self._mean_within, (kernel[:n, :n], kernel[n:, n:]), groups)
+            return of_source + of_target - 2 * kernel[:n, n:].mean()
 
-    def _mean_within(self, kernel: Tensor) -> Tensor:
+    def _mean_within(self, kernel: Tensor, groups: Tensor | None) -> Tensor:
         n = len(kernel)
+        if groups is not None:
+            groups = global_batch(groups)
+            apart = groups[:, None] != groups
+            stand_in = (kernel * apart).sum() / apart.sum().clamp(min=1)
+            alike = (~apart & apart.any()).fill_diagonal_(False)
+            kernel = torch.where(alike, stand_in, kernel)
         return (kernel.sum() - n) / (n * (n - 1)) if self.unbiased and n > 1 else kernel.mean()
 
 

@@ -121,7 +121,9 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     for run in sorted(runs, key=lambda run: run.checkpoint.path.stat().st_mtime):
         # A repeat of a seed is not a further sample: the latest one stands.
         seeds = run.config.get("seed_everything"), run.data["init_args"].get("fraction_seed")
-        by_seed = same[run.name, json.dumps(run.settings, sort_keys=True)]
+        # An earlier release's run lacks the newer settings, which is as if they were unset.
+        given = {key: value for key, value in run.settings.items() if value is not None}
+        by_seed = same[run.name, json.dumps(given, sort_keys=True)]
         if seeds in by_seed:
             log.warning("Leaving out %s, which %s repeats", by_seed[seeds].folder, run.folder)
         by_seed[seeds] = run

@@ -68,18 +68,21 @@ def training(work: Path) -> Figures:
 
 
 def adaptation(work: Path) -> Figures:
-    sizes = {"vqa": {"train": 16_000, "val": 100}, "vizwiz": {"train": 3000, "val": 100}}
+    """Less than an epoch of either dataset, so that the features come from the disk."""
+    sizes = {"vqa": {"train": 40_000, "val": 100}, "vizwiz": {"train": 13_000, "val": 100}}
     fit = ["fit", config("da_vizwiz"), "--source_model=null", "--trainer.limit_val_batches=0"]
     for role, name in (("source", "vqa"), ("target", "vizwiz")):
         write = generated.write_vqa if name == "vqa" else generated.write_vizwiz
         store = generated.write_store(work / f"{name}.h5", write(work / name, sizes[name]), 100)
         fit += [f"--data.{role}.root={work / name}", f"--data.{role}.features={store}"]
-    ours = measure(*fit, *common(work, 24)).steps_per_second
-    grouped = measure(*fit, "--data.questions_per_image=4", *common(work, 24)).steps_per_second
+    ours = measure(*fit, *common(work, 100)).steps_per_second
+    for name in sizes:
+        generated.forget(work / f"{name}.h5")
+    ungrouped = measure(*fit, "--data.source_questions_per_image=1", *common(work, 40))
     float32 = in_new_process(plain.adapt, 128, 4)
     return {
         "adapt_vs_float32": ours / float32,
-        "adapt_grouped_vs_float32": grouped / float32,
+        "adapt_ungrouped_vs_float32": ungrouped.steps_per_second / float32,
         "adapt_steps_per_s": ours,
     }
 

@@ -10,7 +10,7 @@ data:
     question_tokens: 24
     max_answers: 3000
     batch_size: 128
-    source_questions_per_image: 4  # For speed; docs/speed.md has its effect on the score.
+    source_questions_per_image: 8  # For speed; docs/speed.md has its effect on the score.
 source_model:
   class_path: lightning_modules.Supervised
   init_args:

@@ -29,7 +29,6 @@ from datamodules.vocabulary import ANSWER_HEAD, Schema
 from datamodules.word_vectors import DEFAULT_WORD_VECTORS, load_word_vectors
 
 EVALUATION_BATCH = 256
-IMAGES_IN_A_BATCH = 128  # With fewer, grouping by image costs accuracy.
 STATISTICS_IMAGES, STATISTICS_REGIONS = 1024, 32768
 RANDOM_WORD_SIZE = 300
 
@@ -51,7 +50,7 @@ class FeatureDataModule(LightningDataModule, ABC):
         detector: A DETR model, such as facebook/detr-resnet-50, whose boxes become regions too.
         questions_per_image: How many of an image's questions may share a batch, and so the work
             on its regions. Above 1, questions that open alike share the work on those words too.
-            The default is 1 for each 128 of `batch_size`.
+            The default is 1 below a `batch_size` of 256, and then leaves a batch 128 images.
     """
 
     def __init__(
@@ -199,9 +198,9 @@ class FeatureDataModule(LightningDataModule, ABC):
     def batches_per_epoch(self) -> int:
         return math.ceil(self.training_size / self.batch_size)
 
-    def group_sizes(self) -> list[int]:
+    def group_sizes(self) -> list[int | None]:
         """How many of an image's questions go together, in each domain that a step reads."""
-        return [self.questions_per_image or max(self.batch_size // IMAGES_IN_A_BATCH, 1)]
+        return [self.questions_per_image]
 
     def training_loader(self, *domains: Examples) -> DataLoader[object]:
         rank, ranks = self._ranks()

@@ -88,9 +88,11 @@ class DomainPair(QuestionsWithRegions):
         )
         return replace(schema, answers=schema.answers | {SOURCE_HEAD: source_answers})
 
-    def group_sizes(self) -> list[int]:
-        [usual] = super().group_sizes()
-        return [self.source_questions_per_image or usual, usual]
+    def group_sizes(self) -> list[int | None]:
+        return [
+            self.source_questions_per_image or self.questions_per_image,
+            self.questions_per_image,
+        ]
 
     def train_dataloader(self) -> DataLoader[object]:
         source = self.source_only

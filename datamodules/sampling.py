@@ -13,6 +13,8 @@ from torch.utils.data import Dataset, Sampler
 from datamodules.batches import Batch, WithReplay
 from datamodules.examples import Examples
 
+GROUPS_IN_A_BATCH = 128  # With fewer, grouping by image costs accuracy.
+
 
 class Epochs:
     """An endless run of shuffled epochs, so that every batch is full.
@@ -54,6 +56,21 @@ class Epochs:
         return order[np.argsort(chance.permutation(group[-1] + 1)[group], kind="stable")]
 
 
+def group_size(images: np.ndarray, batch_size: int) -> int:
+    """1 for each 128 of the batch, or up to twice that where many images have fewer examples.
+
+    >>> [group_size(np.arange(6000) // each, 512) for each in (3, 12)]
+    [7, 5]
+    """
+    least, counts = max(batch_size // GROUPS_IN_A_BATCH, 1), np.bincount(images)
+    return max(
+        size
+        for size in range(least, 2 * least)
+        if size == least
+        or np.ceil(counts / size).sum() * batch_size >= GROUPS_IN_A_BATCH * len(images)
+    )
+
+
 def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
@@ -67,11 +84,12 @@ class _Domain:
     """One rank's share of each step's examples."""
 
     def __init__(
-        self, examples: Examples, size: int, together: int, seed: int, rank: int, ranks: int
+        self, examples: Examples, size: int, together: int | None, seed: int, rank: int, ranks: int
     ) -> None:
         self.examples, self.seed, self.rank, self.ranks = examples, seed, rank, ranks
         self.size = math.ceil(min(size, len(examples)) / ranks) * ranks
-        self.epochs = Epochs(examples.store_rows, together, seed)
+        images = examples.store_rows
+        self.epochs = Epochs(images, together or group_size(images, size), seed)
 
     def _rows(self, step: int) -> np.ndarray:
         return np.split(self.epochs.rows(step, self.size), self.ranks)[self.rank]
@@ -96,7 +114,7 @@ class TrainingBatches(Dataset[object]):
         seed: int,
         rank: int,
         ranks: int,
-        together: Sequence[int],
+        together: Sequence[int | None],
         replayed: Examples | None = None,
     ) -> None:
         self.domains = [

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-PART = 2**17  # Elements; a part of each of the four arrays stays in the cache together.
+PART = 2**19  # Elements; a part of each of the four arrays stays in the last-level cache.
 
 
 class PartwiseAdamax(torch.optim.Adamax):

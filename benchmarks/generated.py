@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -108,9 +109,9 @@ def forget(path: Path) -> None:
 
 def write_photographs(folder: Path, count: int) -> None:
     """Smooth noise with grain, in turn at COCO's usual size and at VizWiz's."""
-    chance = np.random.default_rng(3)
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in range(count):
+
+    def write(number: int) -> None:
+        chance = np.random.default_rng([3, number])
         size = [(640, 480), (968, 1296)][number % 2]
         coarse = Image.fromarray(chance.integers(240, size=(24, 24, 3), dtype=np.uint8)).resize(
             size
@@ -119,6 +120,10 @@ def write_photographs(folder: Path, count: int) -> None:
         Image.fromarray(np.asarray(coarse).clip(0, 239) + grain).save(
             folder / f"{number}.jpg", quality=90
         )
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(count)))
 
 
 def write_visual_genome(folder: Path, images: int) -> None:

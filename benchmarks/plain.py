@@ -5,7 +5,7 @@ Questions are padded, regions are projected for each question, and features are 
 
 import time
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -164,8 +164,11 @@ def steps_per_second(
     return 1 / float(np.median(np.diff(times)))
 
 
-def train(batch_size: int, steps: int, bf16: bool) -> float:
-    batches = InMemory(36, 14, 3129).batches(batch_size)
+def train(batch_size: int, steps: int, bf16: bool, preloaded: bool = False) -> float:
+    """`preloaded` leaves out the loader, by repeating a batch that is already on the device."""
+    batches: Iterable[Any] = InMemory(36, 14, 3129).batches(batch_size)
+    if preloaded:
+        batches = repeat([tensor.to(best_device()) for tensor in next(iter(batches))])
     return steps_per_second(BottomUpTopDown(), batches, torch.optim.Adamax, steps, bf16)
 
 

@@ -24,6 +24,9 @@ BATCH, IMAGE_BYTES = 512, 37 * generated.FEATURE_SIZE * 2
 PEER_SIZES = {"question_size": 1024, "attention_size": 1024, "fused_size": 1024}
 PEER_SIZES |= {"classifier_size": 2048, "grid_size": 0}
 
+ON_GPU = torch.cuda.is_available()
+LONGER = 13 if ON_GPU else 1  # Times the steps, which makes training three epochs
+
 Figures = dict[str, float | None]
 
 
@@ -49,13 +52,18 @@ def training(work: Path) -> Figures:
     ]
     cold = measure(*fit, *common(work, 5))
     generated.forget(store)
-    warm = measure(*fit, *common(work, 200))
+    warm = measure(*fit, *common(work, 200 * LONGER))
     ours = BATCH * warm.steps_per_second
-    float32 = BATCH * in_new_process(plain.train, BATCH, 6, False)
-    bf16 = BATCH * in_new_process(plain.train, BATCH, 10, True) if has_bf16(best_device()) else None
+    float32 = BATCH * in_new_process(plain.train, BATCH, 5 + LONGER, False)
+    bf16 = preloaded = None
+    if has_bf16(best_device()):
+        bf16 = BATCH * in_new_process(plain.train, BATCH, 9 + LONGER, True)
+    if ON_GPU:  # There, the baseline mostly waits for its loader.
+        preloaded = BATCH * in_new_process(plain.train, BATCH, 90, False, True)
     return {
         "train_vs_float32": ours / float32,
         "train_equal_precision": ours / (bf16 or float32),
+        "train_vs_preloaded_float32": preloaded and ours / preloaded,
         "peak_gb": max(cold.peak_gb, warm.peak_gb),
         "first_step_s": warm.step_ends[0],
         "first_step_without_cache_s": cold.step_ends[0],
@@ -75,11 +83,11 @@ def adaptation(work: Path) -> Figures:
         write = generated.write_vqa if name == "vqa" else generated.write_vizwiz
         store = generated.write_store(work / f"{name}.h5", write(work / name, sizes[name]), 100)
         fit += [f"--data.{role}.root={work / name}", f"--data.{role}.features={store}"]
-    ours = measure(*fit, *common(work, 100)).steps_per_second
+    ours = measure(*fit, *common(work, 100 * LONGER)).steps_per_second
     for name in sizes:
         generated.forget(work / f"{name}.h5")
-    ungrouped = measure(*fit, "--data.source_questions_per_image=1", *common(work, 40))
-    float32 = in_new_process(plain.adapt, 128, 4)
+    ungrouped = measure(*fit, "--data.source_questions_per_image=1", *common(work, 40 * LONGER))
+    float32 = in_new_process(plain.adapt, 128, 3 + LONGER)
     return {
         "adapt_vs_float32": ours / float32,
         "adapt_ungrouped_vs_float32": ungrouped.steps_per_second / float32,
@@ -96,15 +104,13 @@ def pretraining(work: Path) -> Figures:
         *(f"--data.visual_genome.root={work}", f"--data.visual_genome.features={store}"),
         *(f"--data.batch_size={images}", "--trainer.limit_val_batches=0"),
     ]
-    ours = measure(*fit, *common(work, 24)).steps_per_second
-    float32 = in_new_process(plain.pretrain, images, 3)
+    ours = measure(*fit, *common(work, 24 * LONGER)).steps_per_second
+    float32 = in_new_process(plain.pretrain, images, 2 + LONGER)
     return {"pretrain_vs_float32": ours / float32, "pretrain_steps_per_s": ours}
 
 
 def extracting(work: Path) -> Figures:
-    generated.write_photographs(
-        folder := work / "images", 1024 if torch.cuda.is_available() else 192
-    )
+    generated.write_photographs(folder := work / "images", 192 * LONGER)
     ours, bare = in_new_process(extraction.ours_and_bare, folder, work / "images.h5")
     float32 = in_new_process(extraction.model_card, folder, 32)
     return {

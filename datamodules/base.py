@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from datamodules.cache import cache_folder, digest, model_identity
 from datamodules.description import describe, settings_of
-from datamodules.devices import OverlappedUpload, fits_on
+from datamodules.devices import OverlappedUpload
 from datamodules.errors import InputError
 from datamodules.examples import Examples
 from datamodules.features.backbone import Backbone
@@ -213,8 +213,7 @@ class FeatureDataModule(LightningDataModule, ABC):
             domains, self.batch_size, self.seed, rank, ranks, self.group_sizes(), self.replayed()
         )
         for examples in domains if self.num_workers == 0 else ():
-            if fits_on(self._device, examples.store.regions.nbytes):
-                examples.store.keep_on(self._device)
+            examples.store.keep_on(self._device)
         # Whole steps only: Lightning would take a short one at each epoch's end.
         per_step = self.trainer.accumulate_grad_batches if self.trainer else 1
         per_epoch = math.ceil(self.batches_per_epoch / per_step) * per_step

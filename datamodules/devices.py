@@ -1,6 +1,5 @@
 """Getting batches onto a GPU without making it wait."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,8 @@ import torch
 from lightning_utilities import apply_to_collection
 from torch import Tensor
 
-ROWS_AT_ONCE = 2**16
+from datamodules.mapped import RunReader
+
 RESIDENT_SHARE = 0.5  # Of the free memory; the rest is for the network.
 
 
@@ -24,14 +24,30 @@ def fits_on(device: torch.device, size: int) -> bool:
     return device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
-def copied_to(device: torch.device, array: np.ndarray) -> Tensor:
-    """A part at a time, so that a mapped array is never whole in the host's memory."""
-    with warnings.catch_warnings(action="ignore"):  # That the array is read-only
-        source = torch.from_numpy(array)
-    copy = torch.empty_like(source, device=device)
-    for start in range(0, len(source), ROWS_AT_ONCE):
-        copy[start : start + ROWS_AT_ONCE] = source[start : start + ROWS_AT_ONCE]
-    return copy
+class ResidentRuns:
+    """Reads each run from the file once, when it is first asked for, and keeps it on the device."""
+
+    def __init__(self, reader: RunReader, device: torch.device) -> None:
+        rows, size = reader.array.shape
+        self.reader, self.is_kept = reader, np.zeros(rows + 1, bool)
+        self.values = torch.empty(rows + 1, size, dtype=torch.float16, device=device)
+        self.values[-1] = 0  # Padding
+
+    def _missing(self, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return ~self.is_kept[starts] & (counts > 0)
+
+    def will_need(self, starts: np.ndarray, counts: np.ndarray) -> None:
+        missing = self._missing(starts, counts)
+        self.reader.will_need(starts[missing], counts[missing])
+
+    def padded(self, starts: np.ndarray, counts: np.ndarray, width: int) -> Tensor:
+        device, positions = self.values.device, np.arange(width)
+        index = np.where(positions < counts[:, None], starts[:, None] + positions, -1)
+        if (missing := self._missing(starts, counts)).any():
+            runs = self.reader.padded(starts[missing], counts[missing], width)
+            self.values[upload(index[missing], device)] = upload(runs, device)
+            self.is_kept[starts[missing]] = True
+        return self.values[upload(index, device)]
 
 
 class OverlappedUpload:

@@ -74,7 +74,6 @@ class Project:
             *(f"--model.network.{size}=32" for size in SIZES),
             f"--model.network.grid_size={grid}",
             *(option for stage in ("model", *earlier_stages) for option in short(stage)),
-            "--trainer.accelerator=cpu",
             "--trainer.precision=32-true",
             "--trainer.enable_progress_bar=false",
         ]

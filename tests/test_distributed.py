@@ -11,10 +11,12 @@ import torch
 
 from tests.helpers import REPOSITORY, command, read_json, run, run_process, weights
 
-TWO = "--trainer.strategy=ddp", "--trainer.devices=2"
+CPU = "--trainer.accelerator=cpu"
+TWO = CPU, "--trainer.strategy=ddp", "--trainer.devices=2"
 
 # With plain SGD and no dropout, equal weights after some steps mean equal gradients.
 COMPARABLE = [
+    CPU,
     "--model.network.dropout=0",
     "--model.network.input_dropout=0",
     "--model.schedule.optimiser=sgd",
@@ -54,7 +56,7 @@ def as_two_nodes(arguments):
     return outputs
 
 
-NODES = "--trainer.strategy=ddp", "--trainer.devices=1", "--trainer.num_nodes=2"
+NODES = CPU, "--trainer.strategy=ddp", "--trainer.devices=1", "--trainer.num_nodes=2"
 
 
 def test_two_ranks_give_the_gradient_of_the_joined_batch(project, adapted):
@@ -110,10 +112,10 @@ def test_every_method_trains_and_results_match_one_ranks(project, adapted, tmp_p
     assert len(list(tmp_path.glob("runs/*/finished"))) == len(fits)
 
     monkeypatch.setattr("datamodules.base.EVALUATION_BATCH", 7)
-    scores = run("test", "--ckpt_path", adapted, "--output", tmp_path / "alone")
+    scores = run("test", "--ckpt_path", adapted, CPU, "--output", tmp_path / "alone")
     assert scores["questions"] % 2 == 1
     for name in ("scores.json", "predictions.jsonl"):
         assert (tmp_path / "test" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
     assert read_json(tmp_path / "predict" / "submission.json") == read_json(
-        run("predict", "--ckpt_path", adapted)
+        run("predict", "--ckpt_path", adapted, CPU)
     )

@@ -1,6 +1,7 @@
 """What is there for speed alone gives the plain results."""
 
 import copy
+import tempfile
 
 import numpy as np
 import pytest
@@ -12,13 +13,14 @@ from torch.overrides import TorchFunctionMode
 
 from datamodules import DomainPair
 from datamodules.batches import Text
-from datamodules.features.store import FeatureStore
+from datamodules.devices import ResidentRuns
+from datamodules.hardware import best_device
+from datamodules.mapped import RunReader
 from datamodules.sampling import Epochs
 from lightning_modules import MMD, Architecture, MultiModalAdaptation, adamax
 from lightning_modules.networks import layers
 from lightning_modules.networks.packed_gru import Tree, pack
 from lightning_modules.networks.text_encoder import TextEncoder
-from tests.test_formats import FORMATS
 
 
 def test_adamax_in_parts_is_torchs_and_takes_over_its_state(monkeypatch):
@@ -55,11 +57,23 @@ def test_standardising_in_parts_gives_mean_0_and_variance_1(monkeypatch):
     )
 
 
-def test_a_store_that_is_kept_on_a_device_gathers_the_same():
-    store, rows = FeatureStore(FORMATS / "features_v1.h5"), np.array([1, 0, 1])
-    mapped = store.gather(rows)
-    store.keep_on(torch.device("cpu"))
-    torch.testing.assert_close(store.gather(rows), mapped)
+@given(
+    st.lists(st.integers(0, 3), min_size=4, max_size=4),
+    st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=3), min_size=1, max_size=4),
+)
+def test_runs_that_are_kept_on_a_device_are_those_of_the_file(counts, batches):
+    counts = np.array(counts)
+    starts, values = counts.cumsum() - counts, np.arange(1, 27, dtype=np.float16).reshape(13, 2)
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(values.tobytes())
+        reader = RunReader(file, np.memmap(file, values.dtype, "r", 0, values.shape))
+    kept = ResidentRuns(reader, best_device())
+    for runs in batches:
+        width = max(counts[runs].max(), 1)
+        found = kept.padded(starts[runs], counts[runs], width).cpu().numpy()
+        for run, start, count in zip(found, starts[runs], counts[runs], strict=True):
+            np.testing.assert_array_equal(run[:count], values[start : start + count])
+            assert not run[count:].any()
 
 
 def test_grouping_by_image_does_not_bias_mmd():

@@ -108,6 +108,8 @@ def test_missing_datasets_are_all_named_with_their_addresses(project, tmp_path, 
     [
         ("--model.lambda_jj=1", "In `model`: Option 'lambda_jj' is not accepted"),
         ("--model.schedule.decay=fast", "In `model.schedule.decay`"),
+        ("--model=Supervized", "`model` has no class Supervized"),
+        ("--trainer.callbacks=my_code.Log", "no module my_code. Add its folder to PYTHONPATH"),
         ("--trainer.strategy=dpp", "In `trainer`"),
         ("--trainer.max_epochs=0", "would train nothing"),
         ("--seed_everything=-1", "seed_everything is -1"),

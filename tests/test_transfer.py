@@ -164,3 +164,26 @@ def test_tasks_lists_each_groups_nearest_questions(project, transferred, capsys)
     assert all(question.strip() in table.read_text() for question in questions)
     run("tasks", "--checkpoint", transferred)
     assert "    Okay, what" in capsys.readouterr().out
+
+
+def test_tasks_ranks_questions_by_torchs_gru_on_each_alone(transferred, tmp_path, capsys):
+    model = Checkpoint(transferred)
+    words, text, tasks = model.schema.words, model.network.text, model.facts["tasks"]
+    asked = np.random.default_rng(0).integers(1, len(words), (12, 5))
+    questions = {
+        " ".join(words[n] for n in ids[: 2 + row % 4]): ids[: 2 + row % 4]
+        for row, ids in enumerate(asked)
+    }
+    (table := tmp_path / "asked.csv").write_text(
+        "image,question\n" + "".join(f"a.jpg,{q}\n" for q in questions)
+    )
+    run(
+        "tasks", "--checkpoint", transferred, "--group", "colour", "--questions", table, "--top", 12
+    )
+    colour = tasks["features"][list(tasks["groups"]).index("colour.n.01")]
+
+    def nearness(question):
+        return (text.gru(text.embedding(torch.tensor(questions[question])))[1][0] @ colour).item()
+
+    listed = [line.strip() for line in capsys.readouterr().out.splitlines()[1:]]
+    assert listed == sorted(questions, key=nearness, reverse=True)

@@ -15,7 +15,7 @@ import torch
 
 from datamodules.batches import Images
 from datamodules.cache import stamp
-from datamodules.devices import copied_to, upload
+from datamodules.devices import ResidentRuns, fits_on
 from datamodules.errors import InputError, some_of
 from datamodules.features.spec import Features, FeatureSpec
 from datamodules.files import File
@@ -47,7 +47,7 @@ class FeatureStore:
                 self.counts: np.ndarray = file["region_counts"][:]
                 self.written: np.ndarray = file["written"][:]
                 self.arrays = {key: mapped(stream, file[key]) for key in _ARRAYS}
-                self._reader = RunReader(stream, self.arrays["regions"])
+                self._reader: RunReader | ResidentRuns = RunReader(stream, self.arrays["regions"])
         except (OSError, KeyError) as error:
             raise InputError(
                 f"{path} is not a readable feature store ({error}). Run `cli.py extract` anew."
@@ -57,7 +57,6 @@ class FeatureStore:
         self.regions, self.boxes, self.grid, self.grid_mean, _ = self.arrays.values()
         self.starts = np.cumsum(self.counts) - self.counts
         self._version = stamp(path)
-        self._resident: torch.Tensor | None = None
         self._matched: dict[str, int] = {}
 
     def _check_format(self, file: h5py.File) -> None:
@@ -142,14 +141,13 @@ class FeatureStore:
         return Features(self.regions[span], self.boxes[span], self.grid[row])
 
     def keep_on(self, device: torch.device) -> None:
-        """From now on, gather the regions on the device."""
-        if self._resident is None:
-            self._resident = copied_to(device, self.regions)
+        """From now on, the regions that are read stay on the device, if they all fit there."""
+        if isinstance(self._reader, RunReader) and fits_on(device, self.regions.nbytes):
+            self._reader = ResidentRuns(self._reader, device)
 
     def read_ahead(self, rows: np.ndarray) -> None:
         """Have the system fetch these images from the disk while the present step runs."""
-        if self._resident is None:
-            self._reader.will_need(self.starts[rows := np.unique(rows)], self.counts[rows])
+        self._reader.will_need(self.starts[rows := np.unique(rows)], self.counts[rows])
 
     def gather(self, rows: np.ndarray) -> Images:
         """The given images, padded to the largest region count among them."""
@@ -157,15 +155,9 @@ class FeatureStore:
         positions = np.arange(max(counts.max(), 1))
         present = positions < counts
         index = np.where(present, self.starts[rows, None] + positions, 0)
-        if self._resident is None:
-            regions = torch.from_numpy(
-                self._reader.padded(self.starts[rows], counts[:, 0], len(positions))
-            )
-        else:
-            places, kept = (upload(a, self._resident.device) for a in (index, present[..., None]))
-            regions = self._resident[places] * kept
+        regions = self._reader.padded(self.starts[rows], counts[:, 0], len(positions))
         return Images(
-            regions=regions,
+            regions=torch.as_tensor(regions),
             boxes=torch.from_numpy(np.asarray(self.boxes).take(index, axis=0)),
             present=torch.from_numpy(present),
             grid=torch.from_numpy(self.grid_means(rows)),

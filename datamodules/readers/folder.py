@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -82,12 +82,7 @@ class Folder(Dataset):
         path, sharing = self.tables[split], self._sharing(split)
         if len(sharing) == 1:
             return records_from(path, "all_or_none" if split == "test" else "required")
-        if not (records := records_from(path, "all_or_none"))[0].answers:
-            raise InputError(
-                f"{path} has no `answer` column, or it is empty. Fill it to train; to have its "
-                f"questions answered, name the file test{path.suffix}, or use `ask --questions`."
-            )
-        splits = _written_splits(path) or ["train"] * len(records)
+        records, splits = _shared_table(path, File(path).version)
         to_deal = [other for other in sharing[1:] if other not in splits]
         images = {r.image for r, own in zip(records, splits, strict=True) if own == "train"}
         if len(images) <= len(to_deal):
@@ -138,6 +133,17 @@ def _tables_in(folder: Path) -> list[Path]:
 def _is_second_choice(path: Path) -> bool:
     """A workbook often lies beside the CSV that was saved from it."""
     return path.suffix.lower() == ".xlsx" or path.stem.lower() not in SPLITS
+
+
+@lru_cache(1)
+def _shared_table(path: Path, _version: str) -> tuple[list[Record], list[Split]]:
+    """The records of a table that several splits come from, and the split that each names."""
+    if not (records := records_from(path, "all_or_none"))[0].answers:
+        raise InputError(
+            f"{path} has no `answer` column, or it is empty. Fill it to train; to have its "
+            f"questions answered, name the file test{path.suffix}, or use `ask --questions`."
+        )
+    return records, _written_splits(path) or ["train"] * len(records)
 
 
 def _written_splits(path: Path) -> list[Split]:

@@ -16,8 +16,8 @@ _TAKE_A_VALUE = (*_DATASETS, "--data.visual_genome", "--config", "-c")
 
 # What the parser says about the alternatives that were not meant.
 _BESIDE_THE_POINT = re.compile(
-    r"Does not validate|Subtypes:|Errors:|Given value|Expected a <class 'NoneType'>|Problem with"
-    r"|Not of type Path: .* not (NestedArg|Namespace|dict)|Expected a path but"
+    r"Does not validate|Subtypes:|Errors:|Given value|Expected a <class '(NoneType|list)'>"
+    r"|Problem with|Not of type Path: .* not (NestedArg|Namespace|dict)|Expected a path but"
 )
 
 
@@ -57,6 +57,10 @@ def one_line(complaint: str) -> str:
     if required := re.search(r"arguments are required: (.*)", cause):
         options = (f"--{key}.{name}" for name in required[1].split(", "))
         return f"Give {' and '.join(options)}."
+    if name := re.search(r"dot import path string: (\w+)$", cause):
+        return f"`{key}` has no class {name[1]}. Check its spelling, or put its module before it."
+    if module := re.search("No module named '(.+?)'", cause):
+        return f"In `{key}`: there is no module {module[1]}. Add its folder to PYTHONPATH."
     if re.search("Not a valid subclass|dot import path|is abstract", cause):
         return (
             f"`{key}` needs a class. Give a whole config such as configs/da_custom.yaml first, and "

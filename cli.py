@@ -2,19 +2,16 @@
 
 import argparse
 import errno
-import inspect
 import io
 import json
 import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, get_args, get_origin
-
-import docstring_parser
+from collections.abc import Sequence
 
 from datamodules.errors import InputError, program
+from lightning_modules.runs.options import call_with
 
 # Each command is imported only when it runs, since torch and Lightning take seconds to load.
 COMMANDS = {
@@ -36,40 +33,6 @@ COMMANDS = {
     "download": ("datamodules.download:download", "fetch an official dataset"),
     "check": ("lightning_modules.runs.check:Check", "summarise a dataset before training"),
 }
-
-
-def call_with(function: Callable[..., Any], args: Sequence[str] | None = None) -> object:
-    """Call a function with the options that its typed signature defines.
-
-    Positional-only parameters are positional here too, and a list takes several values. Unlike
-    jsonargparse, argparse reads no text as YAML, so a question such as "null" stays as typed.
-    """
-    documentation = docstring_parser.parse(function.__doc__ or "")
-    purposes = {parameter.arg_name: parameter.description for parameter in documentation.params}
-    parser = argparse.ArgumentParser(
-        prog=None if args is None else f"{program()} {function.__name__.replace('_', '-')}",
-        description=documentation.short_description,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
-    parameters = inspect.signature(function).parameters
-    for name, parameter in parameters.items():
-        kind, *_ = get_args(parameter.annotation) or [parameter.annotation]
-        options: dict[str, Any] = {"type": kind, "help": purposes[name]}
-        if kind is bool:
-            options = {"action": argparse.BooleanOptionalAction, "help": purposes[name]}
-        elif get_origin(parameter.annotation) is Sequence:
-            options["nargs"] = "+"
-        elif get_origin(parameter.annotation) is Literal:
-            options |= {"type": str, "choices": get_args(parameter.annotation)}
-        if parameter.default is not parameter.empty:
-            options["default"] = parameter.default
-        elif parameter.kind is not parameter.POSITIONAL_ONLY:
-            options["required"] = True
-        parser.add_argument(
-            name if parameter.kind is parameter.POSITIONAL_ONLY else f"--{name}", **options
-        )
-    given = vars(parser.parse_args(args))
-    return function(*(given[name] for name in parameters))
 
 
 def run(args: Sequence[str]) -> object:

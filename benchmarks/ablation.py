@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import cli
 from benchmarks.adaptation import Study
 from benchmarks.jobs import Job, run_all
+from lightning_modules.runs.options import call_with
 from lightning_modules.study.tables import as_markdown
 
 NETWORK = "model.network"
@@ -60,4 +60,4 @@ def ablation(
 
 
 if __name__ == "__main__":
-    cli.call_with(ablation)
+    call_with(ablation)

@@ -11,6 +11,7 @@ import yaml
 import cli
 from benchmarks.jobs import Job, config, run_all
 from datamodules.cache import write_text
+from lightning_modules.runs.options import call_with
 from lightning_modules.runs.shipped import CONFIGS
 from lightning_modules.study.sweep import suggest
 
@@ -141,4 +142,4 @@ def _ensemble_score(jobs: Sequence[Job]) -> float:
 
 
 if __name__ == "__main__":
-    cli.call_with(adaptation)
+    call_with(adaptation)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-import cli
 from benchmarks.jobs import Job, config, run_all
+from lightning_modules.runs.options import call_with
 from lightning_modules.study.tables import as_markdown
 
 BATCH = 512  # That of the speed benchmark
@@ -59,4 +59,4 @@ def fast_path(
 
 
 if __name__ == "__main__":
-    cli.call_with(fast_path)
+    call_with(fast_path)

@@ -8,8 +8,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import cli
 from benchmarks.generated import write_visual_genome
+from lightning_modules.runs.options import call_with
 
 
 def genome_scale(images: int = 108_077) -> None:
@@ -38,4 +38,4 @@ def _prepare(folder: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    cli.call_with(genome_scale)
+    call_with(genome_scale)

@@ -7,9 +7,9 @@ from statistics import fmean, stdev
 
 from matplotlib.figure import Figure
 
-import cli
 from benchmarks.jobs import Job, config, run_all
 from datamodules.cache import write_text
+from lightning_modules.runs.options import call_with
 from lightning_modules.study.tables import as_markdown
 
 DRAWS = 4
@@ -109,4 +109,4 @@ def _plot(unseen: dict[str, list[float]], path: Path) -> None:
 
 
 if __name__ == "__main__":
-    cli.call_with(oov)
+    call_with(oov)

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-import cli
 from benchmarks import generated
+from benchmarks.jobs import config
 from benchmarks.speed import common
 from benchmarks.timing import Measured, measure
+from lightning_modules.runs.options import call_with
 from lightning_modules.study.tables import as_markdown
 
-QUESTIONS, ANSWERS, IMPORTED_IMAGES, GENOME_IMAGES = 20_000, 3000, 500, 300
+QUESTIONS, ANSWERS = 20_000, 3000
+PHOTOGRAPHS, IMPORTED_IMAGES, GENOME_IMAGES = 40, 500, 300
 REGION_SIZE = 256  # Small, so that the network's own cost hides little of the rest
 
 
@@ -30,6 +32,20 @@ def _questions(work: Path, scale: int, answers: int) -> Iterator[tuple[str, Meas
         yield "predict", measure("predict", "--ckpt_path", checkpoint)
         yield "report", measure("report", checkpoint.parent, "--output", work / "report")
         yield "check", measure("check", "--ckpt_path", checkpoint)
+
+
+def _photographs(work: Path, scale: int) -> Iterator[tuple[str, Measured]]:
+    """With the default models, and the open-vocabulary network."""
+    generated.write_photographs(work / "images", images := PHOTOGRAPHS * scale)
+    chance = np.random.default_rng(0)
+    asked = generated.questions(chance, 10 * images), generated.zipf(chance, "a", 50, 10 * images)
+    rows = (f"{n % images}.jpg,{q},{a}\n" for n, (q, a) in enumerate(zip(*asked, strict=True)))
+    (table := work / "questions.csv").write_text("image,question,answer\n" + "".join(rows))
+    fit = "fit", config("da_custom"), config("methods/target_only"), "--trainer.max_steps=20"
+    data = f"--data.source={table}", f"--data.target={table}", f"--data.cache_dir={work / '.cache'}"
+    fitted = measure(*fit, *data, f"--trainer.default_root_dir={work / 'runs'}")
+    yield "fit, from photographs", fitted
+    yield "ask", measure("ask", "--checkpoint", fitted.output.strip(), "--questions", table)
 
 
 def _imports(work: Path, scale: int) -> Iterator[tuple[str, Measured]]:
@@ -54,7 +70,12 @@ def _tasks(work: Path, scale: int) -> Iterator[tuple[str, Measured]]:
 
 def _at(scale: int) -> dict[str, Measured]:
     measured: dict[str, Measured] = {}
-    for part in (lambda work, scale: _questions(work, scale, ANSWERS), _imports, _tasks):
+    for part in (
+        lambda work, scale: _questions(work, scale, ANSWERS),
+        _photographs,
+        _imports,
+        _tasks,
+    ):
         with tempfile.TemporaryDirectory() as folder:
             measured |= part(Path(folder), scale)
     return measured
@@ -78,4 +99,4 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    cli.call_with(scaling)
+    call_with(scaling)

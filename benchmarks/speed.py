@@ -10,13 +10,13 @@ from pathlib import Path
 import orjson
 import torch
 
-import cli
 from benchmarks import extraction, generated, plain
 from benchmarks.jobs import config
 from benchmarks.timing import in_new_process, measure
 from datamodules.cache import write_text
 from datamodules.errors import InputError
 from datamodules.hardware import best_device, has_bf16
+from lightning_modules.runs.options import call_with
 
 VQA_QUESTIONS = {"train": 443_757, "val": 214_354}
 VQA_IMAGES = 204_721  # With those of test
@@ -155,4 +155,4 @@ def speed(json: Path, work: Path | None = None, parts: Sequence[str] = tuple(PAR
 
 
 if __name__ == "__main__":
-    cli.call_with(speed)
+    call_with(speed)

@@ -95,6 +95,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with _naming(path):
             yield temporary
+            with temporary.open("r+b") as file:  # Or a power cut could leave the name alone.
+                os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -51,14 +52,21 @@ class File(NamedTuple):
         return _archive(self.path).open(self.member) if self.member else self.path.open("rb")
 
     def read(self) -> bytes:
-        try:
-            with self.open() as stream:
-                return stream.read()
-        except (zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{self} is damaged ({error}). Download it again.") from error
+        with naming_damage(self), self.open() as stream:
+            return stream.read()
 
     def json(self) -> Any:
         return parse_json(self.read(), str(self))
+
+
+@contextmanager
+def naming_damage(download: object, *faults: type[Exception]) -> Iterator[None]:
+    """Turn a zip archive's errors, and these others, into one that names the file."""
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, *faults) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{download} is damaged ({reason}). Download it again.") from error
 
 
 def parse_json(content: bytes, place: str) -> Any:
@@ -120,4 +128,6 @@ def _open_archive(path: Path, _version: str) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(path)
     except zipfile.BadZipFile as error:
-        raise InputError(f"{path} is not a complete zip archive. Download it again.") from error
+        raise InputError(
+            f"{path} is not a complete zip archive. Download it again, or remove it."
+        ) from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ class DomainPair(QuestionsWithRegions):
     def _scored_questions(self) -> Iterator[tuple[str, Table]]:
         """The target's questions that the source must not train on either."""
         for split in ("val", "test"):
-            if self.has_answers(split):
+            if self.dataset.annotations(split):
                 yield f"the target's {split}", self.table(split)
 
     def check(self) -> None:
@@ -77,6 +78,10 @@ class DomainPair(QuestionsWithRegions):
 
     def content(self) -> object:
         return self.source_only.content(), super().content()
+
+    @cached_property
+    def questions_key(self) -> str:
+        return self.source_only.questions_key + super().questions_key
 
     def training_words(self, known_words: Sequence[str]) -> list[str]:
         return super().training_words(self.source_only.training_words(known_words))

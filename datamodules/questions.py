@@ -131,12 +131,13 @@ class QuestionDataModule(FeatureDataModule):
     def split_for_fit(self) -> FitTables:
         self.dataset.require("train", "val")
         train = self._apart_from(self.table("train"), "train", self.table("val"), "val")
-        if self.reported_split == "val":
+        test = self.table("test") if self.dataset.annotations("test") else None
+        if test is not None:
+            train = self._apart_from(train, "train", test, "test")
+        if test is None or self.reported_split == "val":
             images = some_images(train.image.used(), SELECTION_SHARE, "selection", SELECTION_IMAGES)
-            aside = on_images(train, images)
+            aside = on_images(train, images, self.dataset.image_key)
             return FitTables(train[~aside], train[aside])
-        test = self.table("test")
-        train = self._apart_from(train, "train", test, "test")
         return FitTables(train, self._apart_from(self.table("val"), "val", test, "test"))
 
     def _apart_from(
@@ -145,9 +146,9 @@ class QuestionDataModule(FeatureDataModule):
         name: Split,
         other: Table,
         other_name: str,
-        identity: Callable[[str], str] = str,
+        identity: Callable[[str], str] | None = None,
     ) -> Table:
-        repeated = also_in(table, other, identity)
+        repeated = also_in(table, other, identity or self.dataset.image_key)
         if repeated.any():
             message = "%s: leaving out %d %s questions that are also in %s"
             log.warning(message, self.dataset.root, repeated.sum(), name, other_name)
@@ -163,7 +164,7 @@ class QuestionDataModule(FeatureDataModule):
             tables = [self.table(split) for split in SPLITS if self.dataset.annotations(split)]
             store = FeatureStore(self.dataset.features)
             names = {name for table in tables for name in table.image.used()}
-            store.rows_of(sorted(filter(store.may_hold, names)))
+            store.rows_of(sorted(name for name in names if store.index.row_of(name) >= 0))
 
     def evaluation_images(self) -> set[str]:
         """The images of every question that chooses, tunes or scores a model."""
@@ -204,6 +205,11 @@ class QuestionDataModule(FeatureDataModule):
             stamps,
             digest(self.tables.train.number.tolist()),
         )
+
+    @cached_property
+    def questions_key(self) -> str:
+        """Changes with the questions that train and choose a model, but not with their place."""
+        return digest([table.checksums() for table in self.tables])
 
     def training_answers(self) -> list[str]:
         return self._training_answers

@@ -1,7 +1,7 @@
 """Subsets of a table, and keeping evaluated questions out of training."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
@@ -12,9 +12,12 @@ from datamodules.table import Table
 _COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})\.jpg")
 
 
-def on_images(table: Table, names: set[str]) -> np.ndarray:
+def on_images(
+    table: Table, names: Iterable[str], identity: Callable[[str], str] = str
+) -> np.ndarray:
     """Which rows are about these images."""
-    chosen = table.image.lookup((name in names for name in table.image.pool), False)
+    wanted = set(map(identity, names))
+    chosen = table.image.lookup((identity(name) in wanted for name in table.image.pool), False)
     return chosen[table.image.ids[:, 0]]
 
 
@@ -30,8 +33,7 @@ def image_identity(name: str) -> str:
 
 def also_in(table: Table, other: Table, identity: Callable[[str], str] = str) -> np.ndarray:
     """Which rows ask the same words about the same image as a row of `other`."""
-    images = set(map(identity, other.image.used()))
-    repeated = on_images(table, {name for name in table.image.pool if identity(name) in images})
+    repeated = on_images(table, other.image.used(), identity)
     if repeated.any():
         asked = {(identity(image), words) for image, words in other.pairs()}
         pairs = table[repeated].pairs()

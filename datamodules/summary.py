@@ -22,6 +22,7 @@ def summarise(data: QuestionDataModule) -> dict[str, Any]:
     dataset, answers = data.dataset, data.training_answers()
     tables = {split: data.table(split) for split in SPLITS if dataset.annotations(split)}
     images = {name for table in tables.values() for name in table.image.used()}
+    shown = {split: set(map(dataset.image_key, t.image.used())) for split, t in tables.items()}
     return {
         "root": str(dataset.root),
         "splits": {
@@ -37,8 +38,8 @@ def summarise(data: QuestionDataModule) -> dict[str, Any]:
         },
         "shared": {
             f"{first} and {second}": {
-                "images": len({*tables[first].image.used()} & {*tables[second].image.used()}),
-                "questions": int(also_in(tables[first], tables[second]).sum()),
+                "images": len(shown[first] & shown[second]),
+                "questions": int(also_in(tables[first], tables[second], dataset.image_key).sum()),
             }
             for first, second in combinations(tables, 2)
         },
@@ -68,7 +69,7 @@ def _coverage(data: QuestionDataModule, answers: list[str], table: Table) -> dic
 def _image_faults(data: QuestionDataModule, names: list[str]) -> dict[str, list[str]]:
     dataset = data.dataset
     if paths := [path for path in (dataset.features, dataset.grid_features) if path]:
-        absent = {name for path in paths for name in FeatureStore(path).absent(names)}
+        absent = {name for path in paths for name in FeatureStore(path).index.absent(names)}
         return {"missing_images": sorted(absent), "unreadable_images": []}
     files = dataset.find_images(names)
     with ThreadPoolExecutor() as pool:

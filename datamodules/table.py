@@ -1,5 +1,6 @@
 """A split's records as arrays, built once and cached."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain
@@ -15,7 +16,7 @@ from datamodules.memory import without_collection
 from datamodules.readers.dataset import Dataset, Record, Split
 from datamodules.text import tokenise
 
-LAYOUT_VERSION = 1  # Part of the cache key: raise it when readers or columns change.
+LAYOUT_VERSION = 2  # Part of the cache key: raise it when readers or columns change.
 MAX_TOKENS = 64
 
 
@@ -98,6 +99,12 @@ class Table:
     def pairs(self) -> list[tuple[str, str]]:
         """Each question as (image, words): what makes two rows the same question."""
         return list(zip(self.image.first(), map(" ".join, self.tokens.rows()), strict=True))
+
+    def checksums(self) -> list[int]:
+        """Of all but the images' names, which may be paths on this machine."""
+        words = self.tokens.pool, self.answers.pool
+        ids = (column.ids.tobytes() for column in (self.image, self.tokens, self.answers))
+        return list(map(zlib.crc32, (orjson.dumps(words), *ids)))
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = {}

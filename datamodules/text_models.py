@@ -20,7 +20,7 @@ from datamodules.errors import InputError
 from datamodules.features.spec import FeatureSpec
 from datamodules.hardware import best_device, fastest_dtype
 from datamodules.hub import pretrained, weights_digest
-from datamodules.scoring.rules import plain_spelling
+from datamodules.scoring.rules import class_spelling
 
 MAX_PIECES, PIECES_AT_ONCE = 64, 2048
 
@@ -133,7 +133,7 @@ class TextTower(TextModel):
         return built_once(path, ask_the_model).read_text() == "siglip"
 
     def _spelled(self, text: str) -> str:
-        return plain_spelling(text) or text.lower()
+        return class_spelling(text)
 
     def _pieces(self, texts: list[str]) -> list[list[int]]:
         length = self._loaded[0].config.max_position_embeddings  # It was trained with padding.

@@ -206,6 +206,12 @@ class Stage(LightningModule, ABC):
             self.log("val/best_score", self.best_score, sync_dist=True, reduce_fx="max")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        for name, weights in self.named_parameters():
+            if not weights.isfinite().all():
+                raise InputError(
+                    f"The weights `{name}` stopped being finite by step {self.global_step}. The "
+                    "saved checkpoints are from before that. Lower the learning rate."
+                )
         config = self.config or {"data": describe(self.data)}
         checkpoint[SECTION] = section_for(
             self.network, config=config, best_score=self.best_score, **self.facts()

@@ -16,7 +16,7 @@ from datamodules.questions import QuestionDataModule
 from datamodules.splits import image_identity
 from datamodules.vocabulary import ANSWER_HEAD, REGION_HEAD, Schema
 from lightning_modules.calibration import Calibrator
-from lightning_modules.checkpoint import Checkpoint
+from lightning_modules.checkpoint import SECTION, Checkpoint
 from lightning_modules.initialisation import expect_rare_answers
 from lightning_modules.losses.classification import binary_cross_entropy, cross_entropy, only
 from lightning_modules.metrics import VQAScore
@@ -114,11 +114,21 @@ class Supervised(Stage):
         self.log_score(self.score.compute())
         self.score.reset()
 
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if checkpoint[SECTION].get("questions") not in (None, self.data.questions_key):
+            raise InputError(
+                "The questions or their answers have changed since the checkpoint, so its run "
+                "cannot be resumed. To train on from its weights, give it as --model.start_from."
+            )
+
     def facts(self) -> dict[str, Any]:
         data = self.data.validated
         return {
             "rule": data.dataset.rule.name,
             "chosen_on": data.selection_digests,
+            "trained_on": self.data.training_images(),
+            "questions": self.data.questions_key,
             "taught": data.training_answers(),
             "confidence": self.confidence._asdict(),
         }

@@ -89,7 +89,8 @@ def places(folder):
 
 def test_a_fit_from_an_empty_cache_survives_kills(project, tmp_path):
     killed_until_done(250, "fit", *project.adaptation(*places(tmp_path)))
-    [finished] = tmp_path.glob("runs/*/finished")
+    finished = tmp_path / "runs" / "da_small_0" / "finished"
+    assert finished.exists()
     assert all(Checkpoint(path).network for path in tmp_path.rglob("[!.]*.ckpt"))
     whole = weights(project.adapt(*places(tmp_path / "whole")).with_name("last.ckpt"))
     for name, value in weights(finished.with_name("last.ckpt")).items():

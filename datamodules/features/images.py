@@ -15,12 +15,12 @@ from datamodules.errors import InputError
 from datamodules.files import File
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+SUFFIXES += (".jfif", ".avif", ".jp2", ".ppm", ".pgm")
 # Not all that Pillow knows: it would hand an EPS file, which is a program, to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 LARGE_PIXELS = 2**23
-_ONE_AT_A_TIME = (
-    threading.Lock()
-)  # A pool of threads, each with a large image, would fill the memory.
+# A pool of threads, each with a large image, would fill the memory.
+_ONE_AT_A_TIME = threading.Lock()
 _DAMAGE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError, BadZipFile, zlib.error)
 
 
@@ -59,10 +59,20 @@ def normalised(images: Sequence[np.ndarray], processor: Any, device: torch.devic
     return ((pixels - mean) / spread).permute(0, 3, 1, 2)
 
 
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    """Pillow would clip to 255. A 32-bit file does not say what white is; its values must.
+
+    >>> [_as_bytes(np.array([v], t))[0].item() for v, t in ((200, "u2"), (200, "i4"), (0.5, "f4"))]
+    [0, 200, 128]
+    """
+    usual = [2**16] if values.itemsize == 2 else [1] * (values.dtype.kind == "f") + [2**8, 2**16]
+    white = next((limit for limit in usual if values.max() <= limit), values.max())
+    return (values * np.float32(256 / white)).clip(0, 255).astype(np.uint8)
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):
-        # Pillow clips 16-bit values to 255, which would leave a white square.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode[0] in "IF":
+        image = Image.fromarray(_as_bytes(np.nan_to_num(image, posinf=0, neginf=0)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -6,7 +6,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 from tqdm import tqdm
@@ -18,12 +17,12 @@ from datamodules.features.published.entry import Entry
 from datamodules.features.spec import Features, FeatureSpec
 from datamodules.features.store import FeatureStore
 from datamodules.features.writer import Planned, fill_store
-from datamodules.files import File, walk
+from datamodules.files import File, naming_damage, walk
 
 log = logging.getLogger(__name__)
 
-_TSV = re.compile(r".*\.tsv(\.\d+)?")  # Bottom-up's shards end in their number.
-_ARCHIVE_DAMAGE = (BadZipFile, zlib.error)
+# Bottom-up's shards end in their number.
+_KIND = re.compile(r"(?i)\.(?:(?P<tsv>tsv(\.\d+)?)|(?P<hdf5>hdf5|h5)|(?P<arrays>np[yz]))$")
 
 
 def import_features(
@@ -103,7 +102,8 @@ def _survey(files: Mapping[str, File]) -> tuple[dict[str, Planned], int, dict[st
         if own_size not in (0, size):
             faults[place] = f"it has {own_size} features a region, where the others have {size}"
         elif plan.setdefault(name, planned) != planned:
-            faults[place] = f"{name} has other features at {first[name]}"
+            advice = "datasets that share ids each need a store"
+            faults[place] = f"{name} has other features at {first[name]} ({advice})"
         else:
             first.setdefault(name, place)
     return plan, size, faults
@@ -126,21 +126,23 @@ def _loaded(entry: Entry, planned: Planned, size: int) -> Features:
 def _files(inputs: Sequence[Path], output: Path) -> dict[str, File]:
     if absent := [root for root in inputs if not root.exists()]:
         raise InputError(f"There is no {some_of(absent)}. Check the path.")
+    for root in filter(Path.is_file, inputs):
+        if not _KIND.search(root.name) and root.suffix.lower() not in (".zip", ".pkl"):
+            log.warning("Leaving out %s: it is not a .tsv, .hdf5, .h5, .npz, .npy or .zip", root)
     found = (file for root in inputs for _, file in walk(root))
     return {str(file): file for file in found if file.path.absolute() != output.absolute()}
 
 
 def _entries(files: Mapping[str, File], title: str) -> Iterator[Entry]:
     def of_every_file() -> Iterator[Entry]:
-        for path, file in files.items():
-            try:
-                if _TSV.fullmatch(file.name):
-                    yield from tsv.entries(file)
-                elif path.endswith((".hdf5", ".h5")):
-                    yield from hdf5.entries(file)
-                elif path.endswith((".npz", ".npy")):
-                    yield from arrays.entries(file, files)
-            except _ARCHIVE_DAMAGE as error:
-                raise InputError(f"{file} is damaged ({error}). Download it again.") from error
+        for file in files.values():
+            with naming_damage(file):
+                match (kind := _KIND.search(file.name)) and kind.lastgroup:
+                    case "tsv":
+                        yield from tsv.entries(file)
+                    case "hdf5":
+                        yield from hdf5.entries(file)
+                    case "arrays":
+                        yield from arrays.entries(file, files)
 
     return iter(tqdm(of_every_file(), title, unit="image", mininterval=1, delay=1))

@@ -1,11 +1,8 @@
 """Reading the HDF5 feature store. docs/formats.md describes its layout."""
 
 import json
-import re
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +14,7 @@ from datamodules.batches import Images
 from datamodules.cache import stamp
 from datamodules.devices import ResidentRuns, fits_on
 from datamodules.errors import InputError, some_of
+from datamodules.features.names import StoredNames
 from datamodules.features.spec import Features, FeatureSpec
 from datamodules.files import File
 from datamodules.mapped import RunReader, mapped
@@ -50,14 +48,15 @@ class FeatureStore:
                 self._reader: RunReader | ResidentRuns = RunReader(stream, self.arrays["regions"])
         except (OSError, KeyError) as error:
             raise InputError(
-                f"{path} is not a readable feature store ({error}). Run `cli.py extract` anew."
+                f"{path} is not a readable feature store ({error}). Delete it, and run the command "
+                "that made it again."
             ) from error
         if not (unfinished or self.written.all()):
             raise InputError(f"{path} is unfinished. Run the command that made it again.")
         self.regions, self.boxes, self.grid, self.grid_mean, _ = self.arrays.values()
         self.starts = np.cumsum(self.counts) - self.counts
         self._version = stamp(path)
-        self._matched: dict[str, int] = {}
+        self.index = StoredNames(self.names, self.spec.is_imported)
 
     def _check_format(self, file: h5py.File) -> None:
         if file.attrs.get("format") != FORMAT:
@@ -78,55 +77,18 @@ class FeatureStore:
             raise InputError(f"{state['path']} was replaced during this run. Resume the run.")
         vars(self).update(vars(FeatureStore(state["path"])) | state)
 
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.names)}
-
-    @cached_property
-    def _names_by_image(self) -> dict[str, list[str]]:
-        names = defaultdict(list)
-        for name in self.names:
-            names[self._key(name)].append(name)
-        return names
-
-    def _key(self, name: str) -> str:
-        return published_id(name) if self.spec.is_imported else name.rpartition("/")[2]
-
-    def _row_of(self, name: str) -> int:
-        if name in self._rows:
-            return self._rows[name]
-        if name not in self._matched:
-            fitting = [
-                stored
-                for stored in self._names_by_image.get(self._key(name), ())
-                if self.spec.is_imported
-                or name.endswith(f"/{stored}")
-                or stored.endswith(f"/{name}")
-            ]
-            self._matched[name] = self._rows[fitting[0]] if len(fitting) == 1 else -1
-        return self._matched[name]
-
-    def may_hold(self, name: str) -> bool:
-        return self._row_of(name) >= 0
-
-    def absent(self, names: Sequence[str]) -> list[str]:
-        """The names that fit no stored image, or several, or one that another name fits too."""
-        rows = list(map(self._row_of, names))
-        takers = Counter(rows)
-        return [
-            name
-            for name, row in zip(names, rows, strict=True)
-            if row < 0 or (takers[row] > 1 and name not in self._rows)
-        ]
-
     def rows_of(self, names: Sequence[str]) -> np.ndarray:
-        """Each image's row. A name may have more or fewer leading folders than the stored one."""
-        if absent := self.absent(names):
+        if absent := self.index.absent(names):
+            if len(rivals := self.index.fitting(absent[0])) > 1:
+                raise InputError(
+                    f"{self.path} has no single match for {absent[0]}, but {some_of(rivals)}. "
+                    "Write its folder too or, if images have moved, make a new store."
+                )
             raise InputError(
                 f"{self.path} has no features, or no single match, for {some_of(absent)}. "
                 "Add all of the dataset's images to it, under names that tell them apart."
             )
-        return np.array(list(map(self._row_of, names)), dtype=np.int64)
+        return np.array(list(map(self.index.row_of, names)), dtype=np.int64)
 
     def holds(self, files: Mapping[str, File]) -> bool:
         """Whether it has features of all these images, as they are now."""
@@ -187,13 +149,3 @@ class TwoStores(FeatureStore):
 
     def grid_means(self, rows: np.ndarray) -> np.ndarray:
         return self.second.grid_means(self.second_rows[rows])
-
-
-def published_id(name: str) -> str:
-    """What published features call an image: its number if it has one, or else its bare name.
-
-    >>> [published_id(n) for n in ("val/COCO_val2014_000000000042.jpg", "42", "VizWiz_val_01.jpg")]
-    ['42', '42', 'VizWiz_val_1']
-    """
-    stem = re.sub(r"(?i)^.*/|\.(jpe?g|png|webp|bmp|gif|tiff?)$", "", name)
-    return re.sub(r"^(?:COCO_[a-z]+\d{4}_|(VizWiz_[a-z]+_))?0*(\d+)$", r"\1\2", stem)

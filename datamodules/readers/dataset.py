@@ -100,6 +100,10 @@ class Dataset(ImageSource):
     def key(entry: Mapping[str, Any]) -> Hashable:
         """The question that a submission's entry answers."""
 
+    def image_key(self, name: str) -> str:
+        """The same for each way that the annotations may spell one image."""
+        return name
+
     def variant(self, split: Split) -> object:
         """Plain values for whatever, beside its files, decides which questions a split has."""
         return None

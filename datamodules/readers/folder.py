@@ -2,17 +2,18 @@
 
 import logging
 import unicodedata
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from datamodules.draws import deal
-from datamodules.errors import InputError
+from datamodules.errors import InputError, some_of
 from datamodules.files import File
 from datamodules.readers.dataset import SPLITS, Dataset, Record, Split
 from datamodules.readers.records import as_text, image_name, records_from
-from datamodules.readers.rows import SUFFIXES, place, read_rows
+from datamodules.readers.rows import SUFFIXES, Row, place, read_rows
 from datamodules.scoring.rules import PLAIN
 
 log = logging.getLogger(__name__)
@@ -80,30 +81,38 @@ class Folder(Dataset):
 
     def read(self, split: Split) -> list[Record]:
         path, sharing = self.tables[split], self._sharing(split)
-        if len(sharing) == 1:
+        if "train" not in sharing:
             return records_from(path, "all_or_none" if split == "test" else "required")
-        records, splits = _shared_table(path, File(path).version)
-        to_deal = [other for other in sharing[1:] if other not in splits]
-        images = {r.image for r, own in zip(records, splits, strict=True) if own == "train"}
-        if len(images) <= len(to_deal):
+        written = _by_written_split(path, File(path).version, tuple(sharing))
+        if split != "train" and split in written:
+            return written[split]
+        records = written.get("train", [])
+        keys = {name: self.image_key(name) for name in {record.image for record in records}}
+        spellings = {key: name for name, key in sorted(keys.items())}
+        to_deal = [other for other in sharing[1:] if other not in written]
+        if len(spellings) <= len(to_deal):
             raise InputError(f"{path} has too few images to split. Give questions about more.")
-        dealt = deal(images, to_deal[::-1], self.split_seed)
-        return [
-            record
-            for record, own in zip(records, splits, strict=True)
-            if (dealt.get(record.image, own) if own == "train" else own) == split
-        ]
+        dealt = deal(spellings.values(), to_deal[::-1], self.split_seed)
+        return [r for r in records if dealt.get(spellings[keys[r.image]], "train") == split]
+
+    @cached_property
+    def _image_folder(self) -> Path:
+        return self.images or (self.root.parent if self.root.is_file() else self.root)
+
+    def image_key(self, name: str) -> str:
+        return name.removeprefix(f"{self._image_folder.as_posix()}/").removeprefix("images/")
 
     def find_images(self, names: Sequence[str]) -> dict[str, File]:
-        folder = self.images or (self.root.parent if self.root.is_file() else self.root)
-        found = {name: find_image(name, folder) for name in names}
+        found = {name: find_image(name, self._image_folder) for name in names}
         return {name: file for name, file in found.items() if file}
 
     def how_to_get(self, split: Split) -> str:
         wanted = f"{split}.csv, .xlsx, .jsonl or .json, with image, question and answer"
-        return wanted + " (or give the path of one table with all the questions)" * (
-            split == "train"
-        )
+        if split != "train":
+            return wanted
+        found = some_of([path.name for path in _tables_in(self.root)])
+        among = f", such as one of {found}" if found and not self.tables else ""
+        return f"{wanted} (or give the path of one table with all the questions{among})"
 
     def how_to_get_images(self, missing: Sequence[str]) -> str:
         first = next(
@@ -136,26 +145,35 @@ def _is_second_choice(path: Path) -> bool:
 
 
 @lru_cache(1)
-def _shared_table(path: Path, _version: str) -> tuple[list[Record], list[Split]]:
-    """The records of a table that several splits come from, and the split that each names."""
-    if not (records := records_from(path, "all_or_none"))[0].answers:
+def _by_written_split(
+    path: Path, _version: str, splits: tuple[Split, ...]
+) -> dict[Split, list[Record]]:
+    """The table that `splits` share, train among them, by its `split` column if it has one."""
+    rows = list(read_rows(path, required=("image", "question")))
+    typed = [str(row.get("split") or "").strip().lower() for _, row in rows]
+    parts: dict[Split, list[Row]] = defaultdict(list)
+    # In a table of train alone, the column may tell where the rows once came from.
+    if any(typed) if len(splits) > 1 else "train" in map(_SPLIT_NAMES.get, typed):
+        for row, name in zip(rows, typed, strict=True):
+            split = _SPLIT_NAMES.get(name, None if len(splits) > 1 else "train")
+            if split is None:
+                raise InputError(f"{place(path, row[0])}: write train, val or test as its `split`.")
+            if split not in splits:
+                raise InputError(
+                    f"{place(path, row[0])} has {name} as its `split`, but that is not read from "
+                    f"this table. Move such rows to a table named {split}, or remove the column."
+                )
+            parts[split].append(row)
+    written = {
+        split: records_from(path, "required" if split == "val" else "all_or_none", own)
+        for split, own in (parts or {"train": rows}).items()
+    }
+    if "train" in written and not written["train"][0].answers:
         raise InputError(
             f"{path} has no `answer` column, or it is empty. Fill it to train; to have its "
             f"questions answered, name the file test{path.suffix}, or use `ask --questions`."
         )
-    return records, _written_splits(path) or ["train"] * len(records)
-
-
-def _written_splits(path: Path) -> list[Split]:
-    """Each row's `split`, if the table has that column."""
-    rows = list(read_rows(path, required=("image", "question")))
-    if not any(row.get("split") for _, row in rows):
-        return []
-    typed = {number: str(row.get("split", "")).strip().lower() for number, row in rows}
-    for number, name in typed.items():
-        if name not in _SPLIT_NAMES:
-            raise InputError(f"{place(path, number)}: write train, val or test as its `split`.")
-    return [_SPLIT_NAMES[name] for name in typed.values()]
+    return written
 
 
 def find_image(name: str, folder: Path) -> File | None:

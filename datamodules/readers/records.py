@@ -5,25 +5,27 @@ import json
 import posixpath
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from datamodules.errors import InputError
 from datamodules.readers.dataset import Record
-from datamodules.readers.rows import place, read_rows
+from datamodules.readers.rows import Row, place, read_rows
 from datamodules.scoring.rules import plain_spelling
 
 MAX_TEXT_LENGTH = 2000
 MAX_ANSWERS = 100
+_as_typed = partial(json.loads, parse_float=str)
 
 
 def records_from(
-    path: Path, answers: Literal["required", "all_or_none", "ignored"]
+    path: Path, answers: Literal["required", "all_or_none", "ignored"], rows: Iterable[Row] = ()
 ) -> list[Record]:
-    """The questions of one table."""
+    """The questions of one table, or of these rows of it."""
     records = []
-    for number, row in read_rows(path, required=("image", "question")):
+    for number, row in rows or read_rows(path, required=("image", "question")):
         try:
             records.append(_record(number, row, with_answers=answers != "ignored"))
         except ValueError as error:
@@ -82,7 +84,7 @@ def _split_answers(cell: str) -> list[Any]:
     if cell.startswith("["):
         # Python would silently join the items of ['a' 'b'], which is how NumPy prints a list.
         separated = re.sub(r"""(?<=[^\s,\[]['"])\s+(?=['"])""", ", ", cell)
-        for parse, text in ((json.loads, cell), (ast.literal_eval, separated)):
+        for parse, text in ((_as_typed, cell), (ast.literal_eval, separated)):
             try:
                 return list(parse(text))
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

@@ -2,8 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +76,14 @@ def _json_entries(path: Path) -> Iterator[tuple[int, Any]]:
 def _delimited_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
     lines = io.StringIO(read_text(path)).readlines()
     number = 1
+    csv.field_size_limit(MAX_TABLE_BYTES)
     try:
         start, delimiter, header = _find_header(lines, required, path)
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        read = partial(
+            csv.reader, lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        is_bare = delimiter == "\t" and not _quotes_cells(read())
+        reader = read(quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL)
         number = start + 1
         for cells in reader:
             if any(cell.strip() for cell in cells[len(header) :]):
@@ -91,6 +96,14 @@ def _delimited_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
             number = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{place(path, number)}: {error}. Check its double quotes.") from error
+
+
+def _quotes_cells(rows: Iterable[list[str]]) -> bool:
+    """Excel quotes the cells between tabs. Most programs do not, and a quote is then text."""
+    try:
+        return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
+    except csv.Error:
+        return False
 
 
 def _find_header(

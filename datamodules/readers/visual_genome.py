@@ -1,7 +1,5 @@
 """Visual Genome (Krishna et al. 2017), v1.2 and v1.4, streamed an image at a time."""
 
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 import ijson
 
 from datamodules.errors import InputError
-from datamodules.files import File
+from datamodules.files import File, naming_damage
 from datamodules.readers.dataset import ImageSource, official_format
 from datamodules.readers.official import Downloaded
 
@@ -154,13 +152,9 @@ class VisualGenome(Downloaded):
 
     def _entries(self, name: str) -> Iterator[dict[str, Any]]:
         file = self._needed(name)
-        try:
-            with file.open() as stream:
-                stream.seek(3 if stream.read(3) == b"\xef\xbb\xbf" else 0)
-                yield from ijson.items(stream, "item", use_float=True)
-        except (ijson.JSONError, zipfile.BadZipFile, zlib.error) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"{file} is damaged ({reason}). Download it again.") from error
+        with naming_damage(file, ijson.JSONError), file.open() as stream:
+            stream.seek(3 if stream.read(3) == b"\xef\xbb\xbf" else 0)
+            yield from ijson.items(stream, "item", use_float=True)
 
 
 def addresses(_split: str, images: bool) -> list[str]:

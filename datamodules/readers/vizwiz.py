@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.cache import built_once, digest, stamp
-from datamodules.errors import InputError
-from datamodules.files import File
+from datamodules.files import File, naming_damage
 from datamodules.readers.dataset import Dataset, Record, Split, official_format
 from datamodules.readers.official import Downloaded
 from datamodules.scoring.rules import VIZWIZ
@@ -40,11 +39,8 @@ class VizWiz(Downloaded, Dataset):
 
         def unpack(done: Path) -> None:
             log.info("Unpacking %s into %s", archive, folder)
-            try:
-                with tarfile.open(archive) as content:
-                    content.extractall(folder, filter="data")
-            except (tarfile.TarError, EOFError) as error:
-                raise InputError(f"{archive} is damaged ({error}). Download it again.") from error
+            with naming_damage(archive, tarfile.TarError, EOFError), tarfile.open(archive) as tar:
+                tar.extractall(folder, filter="data")
             done.touch()
 
         built_once(folder / ".complete", unpack)

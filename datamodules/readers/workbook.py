@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from pathlib import Path
 from typing import Any
 
@@ -56,4 +57,6 @@ def _shown(cell: Any) -> object:
         return f"{value:.15g}"
     whole, decimals, percent = form.groups("")
     width = len(whole) + len(decimals) + bool(decimals)
-    return f"{value * (100 if percent else 1):0{width}.{len(decimals)}f}{percent}"
+    with localcontext(rounding=ROUND_HALF_UP):
+        number = Decimal(f"{value:.15g}") * (100 if percent else 1)
+        return f"{number:0{width}.{len(decimals)}f}{percent}"

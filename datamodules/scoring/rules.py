@@ -1,5 +1,6 @@
 """How each kind of dataset compares a prediction with its annotators' answers."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +12,7 @@ from datamodules.scoring.normalise import VIZWIZ_REPAIRS, normalise, trim
 
 Spelling = Callable[[str], str]
 RuleName = Literal["vqa", "vizwiz", "plain"]
+_TELLING = re.compile(r"(?<!\w)[-+<>]=?\.?\d|\w[-+]+\s*$|\d,\d\d?(?!\d)")
 
 
 @cache
@@ -98,10 +100,21 @@ def plain_spelling(answer: str) -> str:
     return normalise(composed.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
+@_remembered
+def class_spelling(answer: str) -> str:
+    """`plain_spelling`, unless that would lose a sign, a decimal comma or the whole answer.
+
+    >>> [class_spelling(answer) for answer in ("The T-shirt", "B+", "-5", "1,5", "1,000", "A")]
+    ['t shirt', 'b+', '-5', '1,5', '1000', 'a']
+    """
+    plain = plain_spelling(answer)
+    return plain if plain and not _TELLING.search(answer) else trim(answer).lower()
+
+
 _vqa, _trim = _remembered(normalise), _remembered(trim)
 _vizwiz = _remembered(lambda answer: normalise(answer, VIZWIZ_REPAIRS))
 
 VQA = Rule("vqa", prediction=_vqa, reference=_vqa, identity=_trim, unanimous=_trim)
 VIZWIZ = Rule("vizwiz", prediction=_vizwiz, reference=str, identity=_trim)
-PLAIN = Rule("plain", plain_spelling, plain_spelling, plain_spelling)
+PLAIN = Rule("plain", plain_spelling, plain_spelling, class_spelling)
 RULES = {rule.name: rule for rule in (VQA, VIZWIZ, PLAIN)}

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import NoneType
 from typing import Any
@@ -32,7 +33,7 @@ def score(annotations: Path, predictions: Path) -> None:
     entries = [entry for _, entry in read_rows(predictions, required=("answer",))]
     if not entries:
         raise InputError(f"{predictions} holds no predictions. `cli.py predict` writes them.")
-    layout, records = _read_annotations(annotations, entries[0])
+    layout, records = _read_annotations(annotations, entries)
     entries = _in_order_of(records, entries, layout, predictions)
 
     result: dict[str, Any] = {}
@@ -47,13 +48,28 @@ def score(annotations: Path, predictions: Path) -> None:
     print(json.dumps(result | {"questions": len(records), "rule": layout.rule.name}, indent=2))
 
 
-def _read_annotations(path: Path, example: dict[str, Any]) -> tuple[type[Dataset], list[Record]]:
+def _own_records(path: Path, predictions: int) -> list[Record]:
+    """A table's questions or, where `predict` has answered just that, its test split."""
+    records = records_from(path, "required")
+    if predictions < len(records):
+        with suppress(InputError):
+            if (
+                "test" in (table := Folder(path)).tables
+                and len(test := table.read("test")) == predictions
+            ):
+                return test
+    return records
+
+
+def _read_annotations(
+    path: Path, entries: list[dict[str, Any]]
+) -> tuple[type[Dataset], list[Record]]:
     """The layout is told from the content; of a zip, the file for the predicted split is read."""
     if path.suffix.lower() not in (".json", ".zip"):
-        return Folder, records_from(path, "required")
+        return Folder, _own_records(path, len(entries))
     files = [file for name, file in by_name(path).items() if name.lower().endswith(".json")]
     if len(files) > 1:
-        files = [f for f in files if f"_{Path(f.name).stem}_" in str(example.get("image"))]
+        files = [f for f in files if f"_{Path(f.name).stem}_" in str(entries[0].get("image"))]
     if len(files) != 1:
         raise InputError(f"No single file in {path} fits the predictions. Unpack it and name one.")
     file: File = files[0]
@@ -62,7 +78,7 @@ def _read_annotations(path: Path, example: dict[str, Any]) -> tuple[type[Dataset
             return vqa.VQAv2, vqa.read_annotations(file)
     content = file.json()
     if not vizwiz.is_official(content):
-        return Folder, records_from(path, "required")
+        return Folder, _own_records(path, len(entries))
     records = vizwiz.parse(content, file)
     if not records[0].answers:
         raise InputError(f"{file} has no answers. Score against a split that has them.")

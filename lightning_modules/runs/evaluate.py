@@ -25,7 +25,14 @@ from lightning_modules.assembly import ensemble_of
 from lightning_modules.checkpoint import Checkpoint
 from lightning_modules.evaluation import Evaluation, Prediction
 from lightning_modules.runs.command import Command
-from lightning_modules.runs.folders import PREDICTIONS, SCORES, new_folder
+from lightning_modules.runs.folders import (
+    CONFIG,
+    LAST,
+    PREDICTIONS,
+    SCORES,
+    is_finished,
+    new_folder,
+)
 from lightning_modules.runs.progress import StepBar
 from lightning_modules.runs.ranks import Ranks
 
@@ -73,6 +80,9 @@ class _Evaluate(Command):
             raise InputError(self.usage)
         paths = [self.config.ckpt_path, *(self.config.ensemble or ())]
         self.checkpoints = [Checkpoint(path) for path in paths]
+        for run in (checkpoint.path.parent for checkpoint in self.checkpoints):
+            if (run / CONFIG).exists() and (run / LAST).exists() and not is_finished(run):
+                log.warning("%s has not finished training. Its `fit` command carries on.", run)
         self.added = read_words(self.config.answers, "--answers") if self.config.answers else []
         is_moved = any(arg.startswith("--data.backbone") for arg in self.args)
         backbone, cache = self.datamodule.backbone if is_moved else None, self.datamodule.cache
@@ -131,7 +141,9 @@ class Validate(_Evaluate):
         probabilities = [one.probability for one in predictions]
         result["calibration_error"] = calibration_error(probabilities, scores)
         result["accuracy_by_coverage"] = accuracy_by_coverage(probabilities, scores)
-        unshared = ~on_images(table, set(self.datamodule.images_trained_on()))
+        met = [name for one in self.checkpoints for name in one.facts.get("trained_on", ())]
+        met += self.datamodule.images_trained_on()
+        unshared = ~on_images(table, met, self.datamodule.dataset.image_key)
         if not unshared.all():
             theirs = percent(compress(scores, unshared))
             result["unshared_images"] = {"overall": theirs, "questions": int(unshared.sum())}

@@ -4,6 +4,7 @@ import logging
 import math
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ from lightning_modules.adaptation import require_pair
 from lightning_modules.checkpoint import FORMAT_VERSION, Checkpoint
 from lightning_modules.runs import tracking
 from lightning_modules.runs.command import EARLIER_STAGES, Command
-from lightning_modules.runs.folders import BEST, CONFIG, FINISHED, LAST, new_folder
+from lightning_modules.runs.folders import BEST, CONFIG, FINISHED, LAST, UNFINISHED, claimed_folder
 from lightning_modules.runs.ranks import Ranks
-from lightning_modules.runs.resuming import require_same_run
+from lightning_modules.runs.resuming import code_of, require_same_run
 from lightning_modules.runs.saved_config import TRAINER_SETTINGS
 from lightning_modules.runs.training import LAST_STAGE_ONLY, listed, settings_for
 from lightning_modules.stage import Stage
@@ -38,6 +39,10 @@ class Fit(Command):
     usage = "Give a config that names `model` and `data`, such as --config configs/da_custom.yaml."
 
     def run(self) -> Path | None:
+        with ExitStack() as self.held:
+            return self._fit()
+
+    def _fit(self) -> Path | None:
         model: Stage | None = self.config_init.get("model")
         if model is None:
             raise InputError(self.usage)
@@ -56,7 +61,15 @@ class Fit(Command):
         self.config.seed_everything = self.ranks.from_first(
             lambda: int(self.config.seed_everything)
         )
-        folder = resumed.parent if resumed else self.ranks.from_first(self._new_run_folder)
+        if resumed:
+            folder = resumed.parent
+            self.ranks.from_first(lambda: (folder / UNFINISHED).unlink(missing_ok=True))
+        else:
+            stages = [model, *(stage for _, stage, _ in earlier)]
+            folder = self.ranks.from_first(lambda: self._run_folder(stages, parts))
+            if self.ranks.from_first((folder / LAST).exists):
+                log.info("Carrying on from its %s. To start anew, give another --name.", LAST)
+                resumed, earlier = folder / LAST, []
         for part in parts:
             self.ranks.from_first(partial(part.save_into, folder))
         self.ranks.from_first(lambda: (folder / FINISHED).unlink(missing_ok=True))
@@ -79,6 +92,7 @@ class Fit(Command):
         self._train("model", model, data, folder, settings, resumed)
         if not self.ranks.is_first:
             return None
+        (folder / UNFINISHED).unlink(missing_ok=True)
         (folder / FINISHED).touch()
         for tracker in trackers:
             tracking.finish(tracker, folder / BEST, data)
@@ -119,12 +133,16 @@ class Fit(Command):
             Checkpoint(following.start_from)
         return stages
 
-    def _new_run_folder(self) -> Path:
+    def _run_folder(self, stages: Sequence[Stage], parts: Sequence[FeatureDataModule]) -> Path:
+        """A new one, unless this command was stopped before, on the same data and code."""
         root = Path(self.config.trainer.default_root_dir or "runs").expanduser().resolve()
         name = self.config.name or "-".join(file.stem for file in self.config_files) or "run"
-        folder = new_folder(root, name.replace("/", "-"))
         self.config.name = name
-        write_text(folder / CONFIG, self.parser.dump(self.config, skip_unset=False))
+        settings = self.parser.dump(self.config, skip_unset=False)
+        starts = [stamp(stage.start_from) for stage in stages if stage.start_from]
+        identity = digest(settings, starts, [part.fingerprint() for part in parts], code_of(stages))
+        folder = self.held.enter_context(claimed_folder(root, name.replace("/", "-"), identity))
+        write_text(folder / CONFIG, settings)
         log.info("Run folder: %s", folder)
         return folder
 

@@ -1,11 +1,17 @@
 """Run folders and the files in them. No run overwrites another."""
 
 import csv
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import Timeout
+
+from datamodules.cache import lock_for, write_text
 
 BEST, LAST, CONFIG = "best.ckpt", "last.ckpt", "config.yaml"
 SCORES, PREDICTIONS = "scores.json", "predictions.jsonl"
-METRICS, FINISHED = "metrics", "finished"
+METRICS, FINISHED, UNFINISHED = "metrics", "finished", "unfinished"
 
 
 def is_finished(run: Path) -> bool:
@@ -31,6 +37,21 @@ def numbered(parent: Path, name: str) -> list[Path]:
         if (number := path.name.removeprefix(f"{name}_")).isdecimal() and number != path.name
     }
     return [found[number] for number in sorted(found)]
+
+
+@contextmanager
+def claimed_folder(parent: Path, name: str, identity: str) -> Iterator[Path]:
+    """The folder of an unfinished run of this identity that no process has, or else a new one."""
+    for folder in reversed(numbered(parent, name)):
+        if (folder / UNFINISHED).exists() and (folder / UNFINISHED).read_text() == identity:
+            with suppress(Timeout):
+                held = lock_for(folder / UNFINISHED).acquire(timeout=0)
+                break
+    else:
+        held = lock_for((folder := new_folder(parent, name)) / UNFINISHED).acquire()
+        write_text(folder / UNFINISHED, identity)
+    with held:
+        yield folder
 
 
 def new_folder(parent: Path, name: str) -> Path:

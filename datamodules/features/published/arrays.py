@@ -23,7 +23,7 @@ from datamodules.files import File
 def entries(file: File, others: Mapping[str, File]) -> Iterator[Entry]:
     """The file's one entry, unless it only describes another file."""
     name = file.name[: -len(".npy")]
-    if file.name.endswith(".npz"):
+    if file.name.lower().endswith(".npz"):
         yield Entry(name, str(file), partial(_from_npz, file))
     elif not name.endswith("_info"):
         info = others.get(f"{str(file).removesuffix('.npy')}_info.npy")

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from datamodules import QuestionDataModule
 from tests.generated import read_csv, write_csv
 from tests.helpers import config, error_of, run
 
@@ -66,3 +67,27 @@ def test_a_table_named_test_is_scored_whole_and_a_csv_wins_over_its_workbook(ada
     (mine / "test.xlsx").touch()
     for target in (mine, mine / "test.csv"):
         assert run("test", "--ckpt_path", adapted, f"--data.target={target}")["questions"] == 35
+
+
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_shared_question_is_found_however_its_image_is_spelt(mine, answered):
+    rows = [[i.removeprefix("images/"), q, a * answered] for i, q, a in read_csv(mine / "test.csv")]
+    write_csv(mine / "test.csv", rows)
+    summary = run("check", mine)["dataset"]
+    assert summary["shared"]["train and test"] == {"images": 2, "questions": 1}
+    assert sum(map(len, QuestionDataModule(mine).tables)) == (119 + 30 if answered else 119)
+
+
+def test_the_checkpoint_knows_its_training_images_without_their_table(adapted, mine):
+    scores = run("test", "--ckpt_path", adapted, f"--data.target={mine / 'test.csv'}")
+    assert scores["unshared_images"]["questions"] == 33
+
+
+def test_what_predict_writes_for_one_table_scores_as_test_does(project, mine, capsys):
+    write_csv(table := mine / "everything.csv", read_csv(mine / "train.csv"))
+    checkpoint = project.adapt(f"--data.target={table}", method="target_only")
+    answers = run("predict", "--ckpt_path", checkpoint)
+    capsys.readouterr()
+    run("score", "--annotations", table, "--predictions", answers)
+    scored = json.loads(capsys.readouterr().out)
+    assert scored.items() <= run("test", "--ckpt_path", checkpoint).items()

@@ -6,13 +6,15 @@ import shutil
 import struct
 import subprocess
 import sys
+import tracemalloc
 import zlib
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
 
 from datamodules.features.store import FeatureStore
+from datamodules.features.writer import IMAGES_BETWEEN_SAVES, StoreWriter
 from lightning_modules import Answerer
 from lightning_modules.checkpoint import Checkpoint
 from tests.helpers import REPOSITORY, command, error_of, run, same_weights, weights
@@ -134,3 +136,36 @@ def test_an_image_past_the_pixel_limit_is_refused_from_its_header(project, tmp_p
 def test_an_empty_unknown_or_long_question_gets_an_answer(request, project, model, question):
     image = project.data / "mine" / "images" / "test0.jpg"
     assert 0 < Answerer(request.getfixturevalue(model)).ask(image, question)[0].probability <= 1
+
+
+def test_rows_that_were_written_before_the_disk_filled_are_not_written_again(tmp_path, monkeypatch):
+    importing = "import-features", write_tsv(tmp_path / "f.tsv", drawn([30] * 600)), "--output"
+    run(*importing, tmp_path / "whole.h5")
+    written, write = [], StoreWriter.write
+    with ExitStack() as limits:
+
+        def filling(writer, name, features):
+            written.append(name)
+            if len(written) == 400:
+                limits.enter_context(disk_full_at(1000))
+            write(writer, name, features)
+
+        monkeypatch.setattr(StoreWriter, "write", filling)
+        assert "Make room" in error_of(*importing, tmp_path / "full.h5")
+    run(*importing, tmp_path / "full.h5")
+    assert len(written) <= 400 + 600 - IMAGES_BETWEEN_SAVES
+    assert_same_store(tmp_path / "whole.h5", tmp_path / "full.h5")
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "features.tsv", "features.npy"])
+def test_a_file_far_past_its_limit_is_refused_in_little_memory(tmp_path, name):
+    with (path := tmp_path / name).open("wb") as file:
+        file.truncate(2**33)
+    scoring = "score", "--annotations", path, "--predictions", path
+    importing = "import-features", path, "--output", tmp_path / "f.h5"
+    tracemalloc.start()
+    try:
+        assert "past the limit" in error_of(*(scoring if name == "rows.csv" else importing))
+        assert tracemalloc.get_traced_memory()[1] < 2**28
+    finally:
+        tracemalloc.stop()

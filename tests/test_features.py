@@ -160,3 +160,18 @@ def test_a_detectors_boxes_become_regions_after_the_windows(project, images, tmp
     )
     checkpoint = project.adapt(f"--data.detector={detr}", method="target_only")
     assert Answerer(checkpoint).ask(images / "train0.jpg", "What?")
+
+
+@pytest.mark.parametrize(("value", "kind"), [(200, "i4"), (200 * 257, "i4"), (0.785, "f4")])
+def test_a_32_bit_image_keeps_its_grey(tmp_path, value, kind):
+    Image.fromarray(np.full((9, 9), value, kind)).save(path := tmp_path / "scan.tif")
+    assert (read_pixels(File(path), 4, 0) == 200).all()
+
+
+def test_extract_takes_every_format_that_is_read(project, tmp_path):
+    (folder := tmp_path / "images").mkdir()
+    names = [f"a.{end}" for end in "JPG avif bmp gif jfif jp2 png ppm tif webp".split()]
+    for name in names:
+        Image.new("RGB", (40, 40), "red").save(folder / name)
+    run(*extraction(folder, project.backbone))
+    assert FeatureStore(tmp_path / "f.h5").names == names

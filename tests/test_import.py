@@ -267,3 +267,20 @@ def test_images_of_one_name_in_two_splits_do_not_share_features(project, tmp_pat
     assert "test/1.jpg, train/1.jpg" in error_of(
         "fit", *project.adaptation(*options, method="target_only")
     )
+
+
+def test_a_suffix_may_be_in_capitals_and_an_unknown_file_is_named(tmp_path, caplog):
+    files = [write_tsv(tmp_path / name, drawn([1, 2])) for name in ("a.TSV", "b.tsv.gz")]
+    run("import-features", *files, "--output", tmp_path / "f.h5")
+    assert FeatureStore(tmp_path / "f.h5").names == ["1", "2"] and "b.tsv.gz" in caplog.text
+
+
+@given(st.data())
+def test_no_damage_to_an_hdf5_index_crashes_the_import(tmp_path_factory, data):
+    write_hdf5(folder := tmp_path_factory.mktemp("fuzzed"), drawn([2, 0, 1]), adaptive=True)
+    content = bytearray((index := folder / "train_imgid2idx.pkl").read_bytes())
+    content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
+    index.write_bytes(content)
+    with suppress(InputError):
+        run("import-features", folder, "--output", folder / "f.h5")
+        assert set(FeatureStore(folder / "f.h5").counts) <= {2, 0, 1}

@@ -1,8 +1,11 @@
 import contextlib
+import csv
+import io
 import json
 import os
 import shutil
 import tarfile
+import zipfile
 from datetime import date
 
 import openpyxl
@@ -92,10 +95,15 @@ def test_a_faulty_table_is_refused_by_its_place(tmp_path, name, text, message):
 
 @given(
     start=st.sampled_from(
-        ["image,question,answers\n", '{"image":"a","question":"b","answers":', ""]
+        [
+            "image,question,answers\n",
+            "image\tquestion\tanswer\n",
+            '{"image":"a","question":"b","answers":',
+            "",
+        ]
     ),
     text=st.text(st.sampled_from("a1,;|\"'[]{}:\\\n\r\t \0é"), max_size=30),
-    suffix=st.sampled_from([".csv", ".jsonl", ".json"]),
+    suffix=st.sampled_from([".csv", ".tsv", ".jsonl", ".json"]),
 )
 def test_no_text_crashes_the_reader(tmp_path_factory, start, text, suffix):
     with contextlib.suppress(InputError):
@@ -184,11 +192,11 @@ def workbook(path, rows, formats=()):
 
 
 def test_a_workbook_reads_as_excel_shows_it(tmp_path):
-    answers = ["None", "NA", "null", "007", 2, 2.0, 7, 0.5, 2.5, True]
+    answers = ["None", "NA", "null", "007", 2, 2.0, 7, 0.5, 2.5, 2.5, True]
     rows = [["My data"], [], [" Image", "QUESTION", "answer", "seen on"], []]
     rows += [["pics\\é.jpg", "何?", answer, date(2020, 1, 2)] for answer in answers]
-    path = workbook(tmp_path / "t.xlsx", rows, {"C11": "000", "C12": "0%"})
-    shown = ["None", "NA", "null", "007", "2", "2", "007", "50%", "2.5", "TRUE"]
+    path = workbook(tmp_path / "t.xlsx", rows, {"C11": "000", "C12": "0%", "C14": "0"})
+    shown = ["None", "NA", "null", "007", "2", "2", "007", "50%", "2.5", "3", "TRUE"]
     assert [r[1:4] for r in records_from(path, "required")] == [
         ("pics/é.jpg", "何?", (answer,)) for answer in shown
     ]
@@ -240,3 +248,65 @@ def test_a_table_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(2**33)
     with pytest.raises(InputError, match="past the limit"):
         records_from(path, "required")
+
+
+@pytest.mark.parametrize(
+    "questions", [['"Stop" is what?', "Why?"], ['"Stop is what?', 'Is it 12"']]
+)
+def test_quotes_between_tabs_stay_as_typed_whoever_saved_them(tmp_path, questions):
+    rows = [["image", "question", "answer"], *(["a.jpg", asked, "no"] for asked in questions)]
+    csv.writer(by_excel := io.StringIO(), csv.excel_tab).writerows(rows)
+    for text in ("\n".join(map("\t".join, rows)), by_excel.getvalue()):
+        assert [asked for _, asked, _ in read(tmp_path / "t.tsv", text)] == questions
+
+
+def test_a_long_cell_in_another_column_is_ignored_and_numbers_stay_as_typed(tmp_path):
+    text = f'image,question,answers,notes\na,b,"[2.50, 1e3]",{"x" * 200_000}'
+    assert read(tmp_path / "t.csv", text) == [("a", "b", ("2.50", "1e3"))]
+
+
+def test_test_rows_of_a_single_table_may_all_lack_answers(tmp_path):
+    rows = [[f"{n}.jpg", "q", "a" * (n > 1), "train" if n > 1 else "test"] for n in range(12)]
+    write_csv(path := tmp_path / "t.csv", rows, ["image", "question", "answer", "split"])
+    data = QuestionDataModule(path, cache_dir=tmp_path)
+    assert (data.reported_split, len(data.submitted)) == ("val", 2)
+
+
+@pytest.mark.parametrize("other", ["val.csv", "test.csv"])
+def test_rows_marked_for_a_split_that_train_does_not_give_are_refused(tmp_path, other):
+    rows = [[f"{n}.jpg", "q", "a", "test" if n == 7 else "train"] for n in range(10)]
+    write_csv(tmp_path / "train.csv", rows, ["image", "question", "answer", "split"])
+    write_csv(tmp_path / other, [["b.jpg", "q", "a"]])
+    with pytest.raises(InputError, match="line 9 has test as its `split`"):
+        Folder(tmp_path).read("train")
+
+
+def test_an_image_that_is_spelt_in_three_ways_is_dealt_to_one_split(tmp_path):
+    ways = "", "images/", f"{tmp_path}/images/"
+    write_csv(tmp_path / "t.csv", [[f"{way}{n}.jpg", "q", n] for n in range(20) for way in ways])
+    dealt = [{record.answers for record in Folder(tmp_path).read(split)} for split in SPLITS]
+    assert list(map(len, dealt)) == [16, 2, 2]
+
+
+def test_signs_and_lone_letters_are_answers_of_their_own(tmp_path):
+    answers = ["A", "A+", "B+", "B-", "+", "-", "5", "-5", "1,5", "15"]
+    write_csv(tmp_path / "train.csv", [[f"{a}.jpg", "q", a] for a in [*answers, "b+", "five"]])
+    for split in ("val", "test"):
+        write_csv(tmp_path / f"{split}.csv", [[f"{split}.jpg", "q", "A"]])
+    found = QuestionDataModule(tmp_path, cache_dir=tmp_path).training_answers()
+    assert sorted(found) == sorted(answers)
+
+
+@given(st.data())
+def test_no_damage_to_a_workbooks_parts_crashes_the_reader(tmp_path_factory, data):
+    path = tmp_path_factory.getbasetemp() / "fuzzed.xlsx"
+    workbook(path, [["image", "question", "answer"], ["a.jpg", "q", 2.5]], {"C2": "0.00"})
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: bytearray(archive.read(name)) for name in sorted(archive.namelist())}
+    part = parts[data.draw(st.sampled_from([name for name in parts if name.startswith("xl/w")]))]
+    part[data.draw(st.integers(0, len(part) - 1))] = data.draw(st.sampled_from(b'<"/0Ax -'))
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    with contextlib.suppress(InputError):
+        assert all(record.answers for record in records_from(path, "required"))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, f1_score
 
 from datamodules.examples import AnswerIds
+from datamodules.scoring.normalise import normalise
 from datamodules.scoring.rules import PLAIN, RULES, consensus
 from datamodules.scoring.summary import answerability
 from datamodules.table import Strings
@@ -48,6 +49,16 @@ def test_consensus_equals_leaving_each_annotator_out(matches):
     others = [sum(matches) - own for own in matches]
     expected = np.mean([min(count / 3, 1) for count in others])
     assert consensus(sum(matches), len(matches)) == pytest.approx(expected)
+
+
+@given(
+    st.lists(st.text("bcdxyzé", min_size=1, max_size=5), min_size=1, max_size=4),
+    st.sampled_from([" ", "  ", ", ", "-", "/", " the ", " A ", "\t"]),
+    st.sampled_from(["", ".", "?", "! "]),
+    st.sampled_from([str, str.upper, str.title]),
+)
+def test_normalising_leaves_the_words_alone_and_drops_the_rest(words, gap, end, case):
+    assert normalise(case(gap.join(words)) + end) == " ".join(words)
 
 
 WORDS = st.sampled_from(["yes", "Yes", "two", "2", "t-shirt", "t shirt", "none", "0", "a cat"])

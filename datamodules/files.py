@@ -62,9 +62,10 @@ class File(NamedTuple):
 @contextmanager
 def naming_damage(download: object, *faults: type[Exception]) -> Iterator[None]:
     """Turn a zip archive's errors, and these others, into one that names the file."""
+    damage = zipfile.BadZipFile, zlib.error, *faults
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, *faults) as error:
+    except damage as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{download} is damaged ({reason}). Download it again.") from error
 

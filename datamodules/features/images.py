@@ -14,8 +14,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from datamodules.errors import InputError
 from datamodules.files import File
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-SUFFIXES += (".jfif", ".avif", ".jp2", ".ppm", ".pgm")
+SUFFIXES = tuple(".jpg .jpeg .jfif .png .webp .bmp .gif .tif .tiff .avif .jp2 .ppm .pgm".split())
 # Not all that Pillow knows: it would hand an EPS file, which is a program, to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 LARGE_PIXELS = 2**23
@@ -72,7 +71,7 @@ def _as_bytes(values: np.ndarray) -> np.ndarray:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode[0] in "IF":
-        image = Image.fromarray(_as_bytes(np.nan_to_num(image, posinf=0, neginf=0)))
+        image = Image.fromarray(_as_bytes(np.nan_to_num(np.asarray(image), posinf=0, neginf=0)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -62,7 +62,7 @@ class File(NamedTuple):
 @contextmanager
 def naming_damage(download: object, *faults: type[Exception]) -> Iterator[None]:
     """Turn a zip archive's errors, and these others, into one that names the file."""
-    damage = zipfile.BadZipFile, zlib.error, *faults
+    damage: tuple[type[Exception], ...] = zipfile.BadZipFile, zlib.error, *faults
     try:
         yield
     except damage as error:

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 import yaml
 
+from datamodules.features.spec import DEFAULT_BACKBONE
+from datamodules.word_vectors import DEFAULT_WORD_VECTORS
 from tests.generated import read_csv
 from tests.helpers import CONFIGS, REPOSITORY, run
 from tests.test_download import server  # noqa: F401
@@ -29,6 +31,8 @@ def desk(project, tmp_path, monkeypatch):
     shutil.copytree(project.data, "data")
     for name, original in {"BIG": "vqa", "mine": "mine", "regions": "visual_genome"}.items():
         shutil.copytree(project.data / original, name)
+    for name, tiny in {DEFAULT_BACKBONE: "siglip", DEFAULT_WORD_VECTORS: "bert"}.items():
+        shutil.copytree(project.root / tiny, name)
     for copy in ("mine/images/desk.jpg", "desk.jpg"):
         shutil.copy("mine/images/test0.jpg", copy)
     (tmp_path / "words.txt").write_text("stapler\nhole punch\n")

@@ -67,9 +67,11 @@ class Tree(NamedTuple):
 
 def last_states(gru: nn.GRU, packed: PackedSequence) -> Tensor:
     """(B, size), in the order of the batch before packing, for one layer and one direction."""
-    if not packed.data.is_cpu:
-        return gru(packed)[1][0]
-    return last_states_in(Tree.of_packed(packed), gru, packed.data)
+    if packed.data.is_cpu:
+        return last_states_in(Tree.of_packed(packed), gru, packed.data)
+    # Under bfloat16 autocast cuDNN's GRU takes float16, where unscaled gradients underflow.
+    with torch.autocast(packed.data.device.type, enabled=False):
+        return gru(packed.float())[1][0].to(packed.data.dtype)
 
 
 def last_states_in(tree: Tree, gru: nn.GRU, values: Tensor) -> Tensor:
